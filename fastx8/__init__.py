@@ -1,0 +1,52 @@
+"""Fast Gaussian anomaly detection and matrix-factorisation recommending."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use: a script pays only for the job it does, and `--help` for neither.
+_HOMES = {
+    "GaussianDetector": "anomaly",
+    "estimate_gaussian": "anomaly",
+    "gaussian_density": "anomaly",
+    "log_density": "anomaly",
+    "principal_components": "anomaly",
+    "select_detector": "anomaly",
+    "select_threshold": "anomaly",
+    "threshold_curve": "anomaly",
+    "Ratings": "ratings",
+    "Recommender": "recommend",
+    "check_gradient": "recommend",
+    "cost_and_gradient": "recommend",
+    "load": "io",
+    "read_items": "io",
+    "read_ratings": "io",
+    "read_table": "io",
+}
+_SUBPACKAGES = ("datasets", "distributed", "metrics", "plot")
+
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from fastx8 import datasets as datasets
+    from fastx8 import distributed as distributed
+    from fastx8 import metrics as metrics
+    from fastx8 import plot as plot
+    from fastx8.anomaly import *  # noqa: F403
+    from fastx8.io import *  # noqa: F403
+    from fastx8.ratings import Ratings as Ratings
+    from fastx8.recommend import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"fastx8.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastx8' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"fastx8.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_SUBPACKAGES})
