@@ -1,0 +1,97 @@
+"""The decorators that own every compiler flag and the choice of parallel or serial."""
+
+from collections.abc import Callable
+from functools import cache, update_wrapper
+from types import FunctionType
+from typing import Any
+
+from numba import njit, types
+from numba.extending import typeof_impl
+
+from fastx8._kernels.runtime.cache import KernelCache
+from fastx8._kernels.runtime.threads import run_threaded
+
+Compiled = Callable[..., Any]
+
+# `fastmath=True` would also delete checks for NaN and infinity.
+_RELAXED_ARITHMETIC = {"reassoc", "contract", "nsz", "arcp"}
+
+# Waking threads costs a few microseconds: about this many simple operations.
+PARALLEL_WORK = 50_000
+
+
+def _compile(function: Compiled, exact: bool, **options: Any) -> Any:
+    fastmath = False if exact else _RELAXED_ARITHMETIC
+    return njit(fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+
+
+def _variant(function: Any, exact: bool, parallel: bool) -> Compiled:
+    """Compile a copy under its own name, so that twins share no symbol and no cache file."""
+    twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    twin.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}"
+    dispatcher = _compile(twin, exact, nogil=True, parallel=parallel)
+    dispatcher._cache = KernelCache(twin)
+    return update_wrapper(dispatcher, function)
+
+
+def kernel(
+    work: Callable[..., float] | None = None, *, exact: bool = False
+) -> Callable[[Compiled], Compiled]:
+    """Compile a function that Python calls, with positional arguments.
+
+    `work` gets the call's arguments and estimates its simple operations; large calls run their
+    `prange` on threads. Without it the kernel is always serial. `exact` keeps IEEE arithmetic.
+
+    The twins must agree bit for bit, so the `prange` body should be one call of a `helper` on a
+    block whose bounds do not depend on the thread count, and must neither reduce nor raise.
+    """
+
+    def decorate(function: Compiled) -> Compiled:
+        serial = _variant(function, exact, parallel=False)
+        if work is None:
+            return serial
+        parallel = _variant(function, exact, parallel=True)
+
+        def call(*args: Any) -> Any:
+            if work(*args) < PARALLEL_WORK:
+                return serial(*args)
+            return run_threaded(parallel, serial, args)
+
+        return update_wrapper(call, function)
+
+    return decorate
+
+
+def _callee(function: Compiled | None, exact: bool, **options: Any) -> Any:
+    def decorate(function: Compiled) -> Compiled:
+        return _compile(function, exact, no_cpython_wrapper=True, **options)
+
+    return decorate(function) if function else decorate
+
+
+def helper(function: Compiled | None = None, *, exact: bool = False) -> Compiled:
+    """Compile a function that only kernels call. It may allocate."""
+    return _callee(function, exact)
+
+
+def inline(function: Compiled | None = None, *, exact: bool = False) -> Compiled:
+    """Compile a piece of a hot loop, always inlined and free of reference counting.
+
+    It may slice arrays, but neither allocate nor return one.
+    """
+    return _callee(function, exact, forceinline=True, _nrt=False)
+
+
+class _Static(int):
+    """An integer that Numba types as a literal."""
+
+
+@typeof_impl.register(_Static)
+def _type_static(value: _Static, context: Any) -> Any:
+    return types.literal(int(value))
+
+
+@cache
+def static(value: int) -> int:
+    """Pass `value` to a kernel as a compile-time constant. Each value compiles anew."""
+    return _Static(value)
