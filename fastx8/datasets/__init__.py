@@ -1,0 +1,13 @@
+"""Seeded generators of ratings, titles and server metrics. Nothing is downloaded."""
+
+from fastx8.datasets.ratings import GeneratedRatings, make_ratings
+from fastx8.datasets.servers import GeneratedMetrics, make_server_metrics
+from fastx8.datasets.titles import make_titles
+
+__all__ = [
+    "GeneratedMetrics",
+    "GeneratedRatings",
+    "make_ratings",
+    "make_server_metrics",
+    "make_titles",
+]
