@@ -12,6 +12,13 @@ def pytest_addoption(parser):
     parser.addoption(
         "--small", action="store_true", help="run once at a small size, without floors"
     )
+    parser.addoption("--large", action="store_true", help="run only the benchmarks marked large")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--collect-only"):
+        large = config.getoption("--large")
+        items[:] = [item for item in items if bool(item.get_closest_marker("large")) == large]
 
 
 @pytest.fixture(scope="session")
@@ -49,11 +56,20 @@ class Case:
     def time(self, work, call):
         """Time fastx8's `call`, warm, under the title `work`. Returns its result."""
         self.benchmark.extra_info["work"] = work
+        if self.small:
+            return self.once(work, call)
         result = call()
         once, _ = best_time(call, self.budget / 10)
-        repeats = 1 if self.small else math.ceil(1e-3 / once)
+        repeats = math.ceil(1e-3 / once)
         rounds = max(1, math.ceil(self.budget / (once * repeats)))
         self.benchmark.pedantic(call, rounds=rounds, iterations=repeats)
+        self.seconds = self.benchmark.stats.stats.min
+        return result
+
+    def once(self, work, call):
+        """Like `time`, for a call too long to repeat. Warm its kernels first."""
+        self.benchmark.extra_info["work"] = work
+        result = self.benchmark.pedantic(call)
         self.seconds = self.benchmark.stats.stats.min
         return result
 

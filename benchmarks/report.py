@@ -1,0 +1,107 @@
+"""Merge a run into results.json, and write the tables of docs/benchmarks.md from that.
+
+python -m benchmarks.report [RUN.json]
+"""
+
+import ast
+import json
+import subprocess
+import sys
+from itertools import groupby
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "benchmarks" / "results.json"
+PAGE = ROOT / "docs" / "benchmarks.md"
+MARKER = "<!-- benchmarks/report.py writes everything below this line. -->\n"
+
+
+def rows_of(run):
+    """What the tables need of a pytest-benchmark run, by test."""
+    info = run["machine_info"]
+    machine = f"{info['cpu']['brand_raw']}, {info['cpu']['count']} cores"
+    return {
+        test["fullname"]: {
+            "work": test["extra_info"]["work"],
+            "seconds": test["stats"]["min"],
+            "figures": [
+                {key: value for key, value in figure.items() if value is not None}
+                for figure in test["extra_info"]["figures"]
+            ],
+            "machine": f"{machine}, Python {info['python_version']}",
+        }
+        for test in run["benchmarks"]
+    }
+
+
+def current_tests():
+    command = [sys.executable, "-m", "pytest", "benchmarks", "--collect-only", "-q"]
+    listing = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True)
+    return [line for line in listing.stdout.splitlines() if "::" in line]
+
+
+def number(value):
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def duration(seconds):
+    units = (("s", 1), ("ms", 1e-3), ("µs", 1e-6))
+    unit, scale = next((pair for pair in units if seconds >= pair[1]), units[-1])
+    return f"{number(float(f'{seconds / scale:.3g}'))} {unit}"
+
+
+def describe(figure):
+    value, name = figure["value"], figure["name"]
+    if "peer_seconds" in figure:
+        ratio = number(float(f"{value:.3g}"))
+        text = f"**{ratio}×** {name.removeprefix('× ')}: {duration(figure['peer_seconds'])}"
+    else:
+        text = f"{name}: {number(value)}"
+    low, high = figure.get("at_least"), figure.get("at_most")
+    if low is not None:
+        text += f" ({'at least' if value >= low else '**misses**'} {number(low)})"
+    if high is not None:
+        text += f" ({'at most' if value <= high else '**exceeds**'} {number(high)})"
+    return text
+
+
+def section(file, title, rows):
+    machines = "; ".join(sorted({row["machine"] for row in rows}))
+    lines = [f"## {title}", "", f"`{file}` on {machines}.", ""]
+    lines += ["| Work | fastx8 | Speed-up over peers | Other figures |", "|---|--:|---|---|"]
+    for row in rows:
+        peers, others = (
+            "<br>".join(describe(f) for f in row["figures"] if ("peer_seconds" in f) == is_peer)
+            for is_peer in (True, False)
+        )
+        cells = row["work"], duration(row["seconds"]), peers, others
+        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    return "\n" + "\n".join(lines) + "\n"
+
+
+def title_of(file):
+    """A benchmark file's docstring starts with its heading."""
+    docstring = ast.get_docstring(ast.parse((ROOT / file).read_text(encoding="utf-8")))
+    return (docstring or file).partition("\n")[0].removesuffix(".")
+
+
+def tables(results):
+    by_file = groupby(results, key=lambda test: test.partition("::")[0])
+    return "".join(
+        section(file, title_of(file), [results[test] for test in tests]) for file, tests in by_file
+    )
+
+
+def main(runs):
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    for run in runs:
+        results |= rows_of(json.loads(Path(run).read_text()))
+    results = {test: results[test] for test in current_tests() if test in results}
+    rows = (f"{json.dumps(test)}: {json.dumps(row)}" for test, row in results.items())
+    RESULTS.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+    method = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
+    PAGE.write_text(method + MARKER + tables(results), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
