@@ -1,0 +1,172 @@
+"""The columns of a text or Parquet file, fetched through DuckDB with every cell accounted for."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastx8.io.files import File
+from fastx8.io.names import plain
+from fastx8.io.sql import connect, file_list
+from fastx8.io.text import TextTable
+
+_SAMPLE_ROWS = 100
+
+
+@dataclass
+class Field:
+    """How to read one column: `value` is SQL that gives NULL for a cell that it cannot read.
+
+    `excused` is SQL for the cells that may be NULL. For any other, `complain` gets the cell's text
+    and says what was needed; but first `rescue` may offer another way to read the column.
+    `shortcut` is faster SQL for `value`, on a column that the CSV scanner has parsed as DOUBLE.
+    """
+
+    position: int
+    value: str
+    complain: Callable[[str], str]
+    excused: str = "false"
+    rescue: Callable[[], "Field | None"] | None = None
+    finish: Callable[[np.ndarray], Any] = np.ma.getdata
+    shortcut: str | None = None
+
+
+class Columns:
+    """Columns go by c0, c1 ... in SQL, so no name from a file ever enters a query."""
+
+    def __init__(self, file: File, connection: Any, text: TextTable | None) -> None:
+        self.file, self.text, self._connection = file, text, connection
+        if text:
+            self._scan, self.names = text.scan(), text.layout.names
+            self.types = ["VARCHAR"] * text.layout.width
+            self.sample = [row for row in text.layout.sample if len(row) >= self.width]
+        else:
+            self._scan = f"read_parquet({file_list(file.parts)}, hive_partitioning=false)"
+            described = self.run("DESCRIBE SELECT * FROM {rows}").fetchall()
+            self.names, self.types = ([row[part] for row in described] for part in (0, 1))
+            self._scan += f" AS file({', '.join(f'c{c}' for c in range(self.width))})"
+            texts = f"coalesce(COLUMNS(*)::VARCHAR, '') FROM {{rows}} LIMIT {_SAMPLE_ROWS}"
+            self.sample = self.run(f"SELECT {texts}").fetchall()
+            if not self.sample:
+                raise file.error("the file holds no rows")
+
+    @property
+    def width(self) -> int:
+        return len(self.types)
+
+    def run(self, query: str, scan: str | None = None) -> Any:
+        """Start a query in which `{rows}` stands for the file."""
+        return self._connection.sql(query.replace("{rows}", scan or self._scan))
+
+    def sample_of(self, position: int) -> list[str]:
+        return [row[position] for row in self.sample if row[position]]
+
+    def title_of(self, position: int) -> str:
+        """How messages name a column."""
+        name = self.names[position] if self.names else ""
+        return f"column {position + 1}" + (f" ({name!r})" if name else "")
+
+    def position_of(self, column: str | int, argument: str) -> int:
+        """A column that the caller gave by name, in any case, or by position from 0."""
+        names = self.names or []
+        if isinstance(column, str):
+            matches = [c for c, name in enumerate(names) if name == column]
+            matches = matches or [c for c, name in enumerate(names) if plain(name) == plain(column)]
+            if len(matches) == 1:
+                return matches[0]
+            if matches:
+                raise self.file.error(f"{len(matches)} columns are named {column!r}; rename one")
+        if re.fullmatch("[0-9]{1,9}", str(column)) and int(column) < self.width:
+            return int(column)
+        known = f"the columns are {names[:50]}" if names else "there is no header"
+        raise self.file.error(
+            f"found no column {column!r} for {argument}; {known}, "
+            f"at positions 0 to {self.width - 1}"
+        )
+
+    def any_cell(self, condition: str) -> bool:
+        return bool(self.run(f"SELECT 1 FROM {{rows}} WHERE {condition} LIMIT 1").fetchall())
+
+    def _fetch(self, values: Sequence[str], scan: str | None = None) -> list[np.ndarray]:
+        selected = ", ".join(f"{value} AS v{n}" for n, value in enumerate(values))
+        return list(self.run(f"SELECT {selected} FROM {{rows}}", scan).fetchnumpy().values())
+
+    def _fetch_fields(self, fields: list[Field]) -> list[np.ndarray]:
+        import duckdb
+
+        doubles = {field.position for field in fields if field.shortcut}
+        if self.text and doubles:
+            with suppress(duckdb.ConversionException):
+                values = [field.shortcut or field.value for field in fields]
+                return self._fetch(values, self.text.scan(doubles))
+        return self._fetch([field.value for field in fields])
+
+    def read(self, fields: list[Field], keep_blank_rows: bool = False) -> list[Any]:
+        """One result for each field. A row with no cell filled is no row, unless kept."""
+        while True:
+            arrays = self._fetch_fields(fields)
+            gappy = [n for n, array in enumerate(arrays) if np.ma.is_masked(array)]
+            if not gappy:
+                break
+            blank, faults = self._judge(fields, gappy)
+            if not (faults >= 0).any():
+                if blank.any():
+                    kept = ~blank
+                    kept[: np.flatnonzero(kept).max(initial=0)] |= keep_blank_rows
+                    arrays = [array[kept] for array in arrays]
+                break
+            del arrays
+            fields = self._rescued(fields, faults)
+        return [field.finish(array) for field, array in zip(fields, arrays, strict=True)]
+
+    def _judge(self, fields: list[Field], gappy: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """For each row: whether it is blank, and its first field that cannot be read, or -1."""
+        cells = (f"trim(c{c}) <> ''" for c in range(self.width))
+        filled = f"coalesce({' OR '.join(cells)}, false)" if self.text else "true"
+        cases = " ".join(
+            f"WHEN ({fields[n].value}) IS NULL AND NOT ({fields[n].excused}) THEN {n}"
+            for n in gappy
+        )
+        (verdict,) = self._fetch([f"CASE WHEN NOT {filled} THEN -2 {cases} ELSE -1 END"])
+        return verdict == -2, verdict
+
+    def _rescued(self, fields: list[Field], faults: np.ndarray) -> list[Field]:
+        """The fields with the first faulty one read in another way, or else its complaint."""
+        row = int(np.argmax(faults >= 0))
+        field = fields[faults[row]]
+        if field.rescue and (replacement := field.rescue()):
+            return [replacement if other is field else other for other in fields]
+        query = f"SELECT c{field.position}::VARCHAR FROM {{rows}} LIMIT 1 OFFSET {row}"
+        cell = self.run(query).fetchall()[0][0] or ""
+        found = repr(cell[:80]) if cell.strip() else "an empty cell"
+        place = self.text.place_of(row) if self.text else f"row {row + 1}"
+        raise self.file.error(
+            f"found {found}; {field.complain(cell)}", f"{place}, {self.title_of(field.position)}"
+        )
+
+
+def read_columns(file: File, reader: Callable[[Columns], Any], **text_options: Any) -> Any:
+    """Call `reader` on a file's columns, and again on a tidy copy if DuckDB cannot parse the text."""
+    import duckdb
+
+    text = TextTable(file, **text_options) if file.format == "text" else None
+    while True:
+        try:
+            with _connection(file) as connection:
+                return reader(Columns(file, connection, text))
+        except (duckdb.Error, UnicodeDecodeError) as error:
+            if text is None or text.is_tidy:
+                reason = str(error).partition("\n")[0]
+                raise file.error(f"it cannot be read as {file.format} ({reason})") from None
+        text.tidy()
+
+
+@contextmanager
+def _connection(file: File) -> Iterator[Any]:
+    # Parquet unpacks to many times its size.
+    n_bytes = sum(part.stat().st_size for part in file.parts) * (1 if file.format == "text" else 8)
+    with closing(connect(file.scratch, n_bytes)) as connection:
+        yield connection

@@ -1,0 +1,36 @@
+"""What people call their columns, and how they write numbers and gaps."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from fastx8._columns import USUAL_NAMES
+
+TITLES = ("title", "movietitle", "booktitle", "name", "itemname", "productname", "description")
+LABELS = ("label", "labels", "isanomaly", "anomaly", "anomalous", "isoutlier", "outlier")
+# These may as well name a metric, so they are labels only if they hold nothing but 0 and 1.
+WEAK_LABELS = ("y", "class", "target", "incident")
+ROW_KEYS = (
+    *USUAL_NAMES["timestamp"],
+    *("epoch", "unixtime", "timegenerated", "host", "hostname", "server", "machine", "node"),
+    *("instance", "pod", "device", "ip", "id", "index", "row", "unnamed0"),
+)
+_USUAL = {*TITLES, *LABELS, *ROW_KEYS, *(name for role in USUAL_NAMES.values() for name in role)}
+
+GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
+NUMBER = re.compile(r"[-+]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|inf|infinity)", re.I)
+
+
+def plain(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name)).lower()
+
+
+def is_usual(name: str) -> bool:
+    return not {plain(name), plain(name).removesuffix("id")}.isdisjoint(_USUAL)
+
+
+def first_named(names: Sequence[str], wanted: Sequence[str]) -> int | None:
+    """The position of the column that has the earliest of the `wanted` plain names."""
+    spelled = [plain(name) for name in names]
+    return next((spelled.index(name) for name in wanted if name in spelled), None)

@@ -1,0 +1,192 @@
+"""Ratings from a file: one a row, or as a matrix."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from fastx8._columns import usual_column
+from fastx8._ids import encode
+from fastx8._rating_inputs import as_values, matrix_entries
+from fastx8._validation import check_choice
+from fastx8.io import fields
+from fastx8.io.arrays import main_variable, pick_variable, read_arrays
+from fastx8.io.columns import Columns, read_columns
+from fastx8.io.files import File, StrPath, open_file
+from fastx8.io.names import NUMBER, is_usual
+from fastx8.ratings import Ratings
+
+Column = str | int
+
+
+def read_ratings(
+    path: StrPath,
+    *,
+    user: Column | None = None,
+    item: Column | None = None,
+    rating: Column | None = None,
+    timestamp: Column | None = None,
+    missing: float | None = None,
+    rows: str | None = None,
+    ignore: Sequence[Column] = (),
+    variable: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+) -> Ratings:
+    """Read ratings from CSV or other text, Parquet, .mat, .npy or .npz, plain or gzip.
+
+    `user`, `item`, `rating` and `timestamp` give columns by name or by position from 0; left out,
+    they are found by their usual names, or in that order if there is no header. `timestamp=False`
+    reads no times.
+
+    `missing` says that the file is a wide matrix, and which value besides an empty cell means "not
+    rated" (NaN for none). Its `rows` are "users", or in a .mat file "items", and the columns in
+    `ignore` are left out. `variable` picks an array in a .mat or .npz file.
+
+    >>> ratings = read_ratings("data/ratings.csv")
+    >>> len(ratings), ratings.n_users
+    (8000, 200)
+    """
+    if rows is not None:
+        check_choice("rows", rows, ("users", "items"))
+    given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
+
+    def from_columns(columns: Columns) -> Ratings:
+        if missing is None and rows is None:
+            return _from_rows(columns, given, decimal)
+        return _from_wide(columns, missing, rows or "users", ignore, decimal)
+
+    with open_file(path) as file:
+        if file.holds_arrays:
+            return _from_variables(file, given, missing, rows, variable)
+        options = {"separator": separator, "header": header, "encoding": encoding}
+        return read_columns(file, from_columns, **options)
+
+
+@contextmanager
+def _naming(file: File) -> Iterator[None]:
+    """Put the file's name on the complaints of code that knows only arrays."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise file.error(str(error)) from None
+
+
+def _positions(columns: Columns, given: dict[str, Any]) -> dict[str, int]:
+    wide = "for a matrix of users × items, pass missing=VALUE"
+    if columns.names is None and columns.width > 4 and given["rating"] is None:
+        raise columns.file.error(
+            f"it has {columns.width} columns and no header; pass user=, item= and rating= "
+            f"as positions from 0, or {wide}"
+        )
+    found = {
+        role: columns.position_of(column, role)
+        for role, column in given.items()
+        if column is not None and column is not False
+    }
+    unnamed = [role for role, column in given.items() if column is None]
+    free = [position for position in range(columns.width) if position not in found.values()]
+    if columns.names is None:
+        found |= dict(zip(unnamed, free if columns.width <= 4 else [], strict=False))
+    else:
+        names = [columns.names[position] for position in free]
+        with _naming(columns.file):
+            usual = {role: usual_column(names, role) for role in unnamed}
+        found |= {role: free[names.index(name)] for role, name in usual.items() if name}
+    for role in ("user", "item", "rating"):
+        if role not in found:
+            among = columns.names[:50] if columns.names else f"its {columns.width} columns"
+            raise columns.file.error(
+                f"found no {role} column among {among}; pass {role}=NAME, or {wide}"
+            )
+    if len(set(found.values())) < len(found):
+        raise ValueError(f"user, item, rating and timestamp must differ; got the positions {found}")
+    return found
+
+
+def _from_rows(columns: Columns, given: dict[str, Any], decimal: str | None) -> Ratings:
+    at = _positions(columns, given)
+    wanted = [fields.ids(columns, at["user"]), fields.ids(columns, at["item"])]
+    wanted += fields.numbers(columns, [at["rating"]], decimal, gaps=False)
+    time = at.get("timestamp")
+    if time is not None and (
+        columns.sample_of(time) or columns.any_cell(f"NOT {fields.is_gap(time)}")
+    ):
+        wanted.append(fields.times(columns, time))
+    (users, user_ids), (items, item_ids), values, *times = columns.read(wanted)
+    with _naming(columns.file):
+        values = as_values(values, "the ratings")
+        return Ratings.from_codes(
+            users, items, values, *times, user_ids=user_ids, item_ids=item_ids
+        )
+
+
+def _from_wide(
+    columns: Columns,
+    missing: float | None,
+    rows: str,
+    ignore: Sequence[Column],
+    decimal: str | None,
+) -> Ratings:
+    ignored = {columns.position_of(column, "ignore") for column in ignore}
+    kept = [position for position in range(columns.width) if position not in ignored]
+    wanted = []
+    if kept and _holds_row_ids(columns, kept[0]):
+        wanted.append(fields.ids(columns, kept.pop(0)))
+    if columns.names:
+        kept = [p for p in kept if columns.names[p] or columns.sample_of(p)]
+    if not kept:
+        raise columns.file.error("no column is left to hold ratings")
+    has_ids = bool(wanted)
+    cells = columns.read(wanted + fields.numbers(columns, kept, decimal), not has_ids)
+    row_codes, row_ids = cells.pop(0) if has_ids else (np.arange(len(cells[0])),) * 2
+    column_ids = np.arange(len(kept))
+    if columns.names:
+        column_ids = fields.as_written([columns.names[position] for position in kept])
+
+    with _naming(columns.file):
+        at_row, at_column, values, _ = matrix_entries(np.array(cells).T, None, missing)
+        column_codes, column_ids = encode(column_ids, "the header")
+        sides = [(row_codes[at_row], row_ids), (column_codes[at_column], column_ids)]
+        (users, user_ids), (items, item_ids) = sides if rows == "users" else sides[::-1]
+        return Ratings.from_codes(users, items, values, user_ids=user_ids, item_ids=item_ids)
+
+
+def _holds_row_ids(columns: Columns, position: int) -> bool:
+    if columns.names and (not columns.names[position] or is_usual(columns.names[position])):
+        return True
+    cells = [cell for cell in columns.sample_of(position) if cell.lower() not in fields.GAPS]
+    return bool(cells) and not any(map(NUMBER.fullmatch, cells))
+
+
+def _from_variables(
+    file: File, given: dict[str, Any], missing: float | None, rows: str | None, variable: str | None
+) -> Ratings:
+    variables = read_arrays(file)
+    singular = {name.removesuffix("s"): name for name in variables}
+    with _naming(file):
+        names = {
+            role: singular.get(usual_column(list(singular), role)) if column is None else column
+            for role, column in given.items()
+        }
+    if variable is None and all(names[role] for role in ("user", "item", "rating")):
+        flat = [pick_variable(file, variables, name, role) for role, name in names.items() if name]
+        with _naming(file):
+            return Ratings.from_arrays(*map(np.ravel, flat))
+
+    name = main_variable(file, variables, variable, "Y")
+    matrix, mask = variables[name], variables.get("R") if name == "Y" else None
+    is_mat = file.format == "mat"
+    with _naming(file):
+        if mask is None and missing is None and rows is None and _lists_ratings(matrix):
+            return Ratings.from_arrays(*matrix.T)
+        rows = rows or ("items" if is_mat or mask is not None else "users")
+        return Ratings.from_matrix(matrix, rows, mask, missing, first_id=int(is_mat))
+
+
+def _lists_ratings(matrix: Any) -> bool:
+    """Rows of user, item, rating and perhaps a time, as opposed to a matrix of 3 or 4 items."""
+    return isinstance(matrix, np.ndarray) and matrix.shape[1:] in ((3,), (4,))
