@@ -1,0 +1,152 @@
+"""Users' own ids, all integers or all strings, and their positions."""
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import count, repeat
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fastx8._kernels.ratings.hashing import build_table, factorize, look_up
+from fastx8._validation import read_only
+
+MAX_IDS = 2**31 - 1
+
+
+def as_ids(values: Any, name: str) -> np.ndarray:
+    """A flat array of int32, int64 or str objects. Whole floats count as integers."""
+    # NumPy would turn a list that mixes 7 and "a" into strings without a word.
+    ids = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
+    if ids.ndim != 1:
+        raise ValueError(f"{name} must be a flat sequence of ids; got shape {ids.shape}")
+    if ids.dtype.kind in "UT":
+        ids = ids.astype(object)
+    if ids.dtype.kind == "O":
+        types = set(map(type, ids))
+        if types == {str}:
+            return ids
+        if types and all(issubclass(kind, str) for kind in types):
+            return np.array([str(text) for text in ids], object)
+        ids = _objects_as_numbers(ids, types, name)
+    return _as_integers(ids, name)
+
+
+def _objects_as_numbers(ids: np.ndarray, types: set[type], name: str) -> np.ndarray:
+    if bool not in types and all(issubclass(kind, Integral) for kind in types):
+        try:
+            return ids.astype(np.int64)
+        except OverflowError:
+            raise _too_large(name) from None
+    if all(issubclass(kind, float | np.floating) for kind in types):
+        return ids.astype(float)
+    wanted = str if isinstance(ids[0], str) else Integral
+    row = next(r for r, x in enumerate(ids) if isinstance(x, bool) or not isinstance(x, wanted))
+    raise TypeError(
+        f"{name} must be all integers or all strings, with none missing; "
+        f"found {ids[row]!r} at position {row}"
+    )
+
+
+def _too_large(name: str) -> ValueError:
+    return ValueError(f"{name} holds a number too large to be an exact id; pass the ids as strings")
+
+
+def _as_integers(ids: np.ndarray, name: str) -> np.ndarray:
+    if ids.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be integers or strings; got dtype {ids.dtype}")
+    if ids.dtype.kind == "f":
+        for row in np.flatnonzero(ids != np.floor(ids))[:1]:
+            raise ValueError(
+                f"{name} must be integers or strings, with none missing; "
+                f"found {ids[row]} at position {row}"
+            )
+        # Beyond this, neighbouring ids have already been rounded into one.
+        if np.abs(ids).max(initial=0) >= 2 ** (np.finfo(ids.dtype).nmant + 1):
+            raise _too_large(name)
+    elif ids.dtype == np.uint64 and ids.max(initial=0) >= 2**63:
+        raise _too_large(name)
+    return np.ascontiguousarray(ids, np.int32 if np.can_cast(ids.dtype, np.int32) else np.int64)
+
+
+def encode(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each id's int32 code, and the distinct ids that the codes index."""
+    ids = as_ids(values, name)
+    if ids.dtype != object:
+        return factorize(read_only(ids))
+    numbering: dict[str, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(numbering.__getitem__, ids), np.int32, ids.size)
+    return codes, np.array(list(numbering), object)
+
+
+class IdIndex:
+    """Sorted distinct ids. `role` is "user" or "item"."""
+
+    def __init__(self, ids: np.ndarray, role: str) -> None:
+        self.ids = read_only(ids)
+        self.role = role
+
+    @classmethod
+    def sorting(cls, distinct: Any, role: str) -> tuple["IdIndex", np.ndarray]:
+        """The index of distinct ids in any order, and the permutation that sorts them."""
+        ids = as_ids(distinct, f"{role} ids")
+        if ids.size > MAX_IDS:
+            raise ValueError(f"got {ids.size:,} {role}s; the limit is {MAX_IDS:,}")
+        if ids.dtype == object:
+            order = np.array(sorted(range(ids.size), key=ids.tolist().__getitem__), np.int64)
+        else:
+            ids = ids.astype(np.int64, copy=False)
+            order = np.argsort(ids)
+        ids = ids[order]
+        for repeated in ids[1:][ids[1:] == ids[:-1]][:1].tolist():
+            raise ValueError(f"{role} ids must be distinct; found {repeated!r} twice")
+        return cls(ids, role), order
+
+    def __len__(self) -> int:
+        return self.ids.size
+
+    def __reduce__(self) -> tuple:
+        return IdIndex, (self.ids, self.role)
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return dict(zip(self.ids.tolist(), count()))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return build_table(self.ids.copy(), len(self))
+
+    def _check_kind(self, ids: np.ndarray) -> None:
+        if ids.size and (ids.dtype == object) != (self.ids.dtype == object):
+            kind = "strings" if self.ids.dtype == object else "integers"
+            raise TypeError(
+                f"got the {self.role} id {ids[:1].tolist()[0]!r}, but the known {self.role} ids "
+                f"are {kind}, such as {self.ids[:1].tolist()[0]!r}; convert the ids to {kind}"
+            )
+
+    def find(self, values: Any) -> np.ndarray:
+        """The int32 position of each id, or -1 where it is unknown."""
+        ids = as_ids(values, f"{self.role}s")
+        self._check_kind(ids)
+        if self.ids.dtype == object:
+            return np.fromiter(map(self._positions.get, ids, repeat(-1)), np.int32, ids.size)
+        codes = np.empty(ids.size, np.int32)
+        if ids.size:
+            look_up(self._table, self.ids, read_only(ids.astype(np.int64, copy=False)), codes)
+        return codes
+
+    def find_one(self, value: Any) -> int:
+        """`find` for a single id, in a fraction of the time."""
+        if self.ids.dtype == object:
+            if type(value) is str:
+                return self._positions.get(value, -1)
+        elif type(value) is np.int64 or (type(value) is int and abs(value) < 2**63):
+            position = int(self.ids.searchsorted(value))
+            return position if position < self.ids.size and self.ids[position] == value else -1
+        return int(self.find([value])[0])
+
+    def union(self, other: "IdIndex") -> "IdIndex":
+        new = other.ids[self.find(other.ids) < 0]
+        if not new.size:
+            return self
+        return IdIndex(np.insert(self.ids, self.ids.searchsorted(new), new), self.role)

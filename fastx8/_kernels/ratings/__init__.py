@@ -1,0 +1,1 @@
+"""Kernels that turn columns of ratings into sorted rows."""

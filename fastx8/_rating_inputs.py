@@ -1,0 +1,120 @@
+"""Checks that turn what callers hold into flat columns of ratings."""
+
+from typing import Any
+
+import numpy as np
+
+from fastx8._validation import check_number
+
+# Squares of ratings, summed over billions, must stay far inside float64.
+MAX_MAGNITUDE = 1e30
+
+
+def as_values(values: Any, name: str = "values") -> np.ndarray:
+    """Finite ratings: float32 if that holds every one exactly, else float64."""
+    array = np.asarray(values)
+    if array.dtype.kind == "O" and not any(isinstance(value, str) for value in array.flat):
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{name} must be numbers; {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be numbers; got dtype {array.dtype}")
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a flat sequence of ratings; got shape {array.shape}")
+    if (
+        not -MAX_MAGNITUDE
+        <= float(array.min(initial=0))
+        <= float(array.max(initial=0))
+        <= MAX_MAGNITUDE
+    ):
+        row = int(np.argmin(np.abs(array.astype(float)) <= MAX_MAGNITUDE))
+        raise ValueError(
+            f"{name} must be finite and within ±{MAX_MAGNITUDE:g}; "
+            f"found {array[row]} at position {row}"
+        )
+    compact = np.ascontiguousarray(array, np.float32)
+    exact = np.can_cast(array.dtype, np.float32) or np.array_equal(compact, array)
+    return compact if exact else np.ascontiguousarray(array, np.float64)
+
+
+def as_timestamps(timestamps: Any) -> np.ndarray:
+    """Times that sort correctly: numbers or datetime64."""
+    times = np.asarray(timestamps)
+    if times.dtype.kind in "OUT":
+        try:
+            times = times.astype("datetime64[us]") if not _all_digits(times) else times.astype(int)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"timestamps must be numbers or ISO dates; {error}") from None
+    if times.dtype.kind not in "iufM" or times.ndim != 1:
+        raise TypeError(
+            "timestamps must be a flat sequence of numbers or dates; "
+            f"got dtype {times.dtype} and shape {times.shape}"
+        )
+    for row in np.flatnonzero(np.isnan(times))[:1]:
+        raise ValueError(f"timestamps has a missing value at position {row}")
+    return times
+
+
+def _all_digits(times: np.ndarray) -> bool:
+    return all(str(time).isdigit() for time in times.flat)
+
+
+def as_codes(codes: Any, n_ids: int, name: str) -> np.ndarray:
+    array = np.asarray(codes)
+    if array.dtype.kind not in "iu" or array.ndim != 1:
+        raise TypeError(
+            f"{name} must be flat integers; got dtype {array.dtype} and shape {array.shape}"
+        )
+    if array.min() < 0 or array.max() >= n_ids:
+        raise ValueError(
+            f"{name} must lie from 0 to {n_ids - 1}; found {array.min()} to {array.max()}"
+        )
+    return np.ascontiguousarray(array, np.int32)
+
+
+def matrix_entries(
+    matrix: Any, mask: Any, missing: float | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[int, ...]]:
+    """The row, column and value of each rating in a dense or sparse matrix, and its shape."""
+    if hasattr(matrix, "tocoo"):
+        if mask is not None or missing is not None:
+            raise ValueError(
+                "a sparse matrix takes no mask or missing: its entries are the ratings"
+            )
+        entries = matrix.tocoo()
+        _check_matrix_shape(entries.shape)
+        return entries.row, entries.col, entries.data, entries.shape
+    dense = np.asarray(matrix)
+    _check_matrix_shape(dense.shape)
+    if dense.dtype.kind not in "biuf":
+        raise TypeError(f"the matrix must hold numbers; got dtype {dense.dtype}")
+    if np.ma.isMaskedArray(matrix) and mask is None:
+        mask = ~np.ma.getmaskarray(matrix)
+    rated = ~np.isnan(dense) if mask is None else _as_mask(mask, dense.shape)
+    if missing is not None and missing == missing:
+        rated = rated & (dense != check_number("missing", missing))
+    if mask is None and missing is None and rated.all() and not dense.all():
+        raise ValueError(
+            'the matrix holds zeros, no NaN and no mask: does 0 mean "not rated"? '
+            "If so pass missing=0; if zeros are ratings, pass missing=float('nan')"
+        )
+    rows, columns = np.nonzero(rated)
+    return rows, columns, dense[rows, columns], dense.shape
+
+
+def _check_matrix_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"the matrix must have 2 dimensions; got shape {shape}")
+
+
+def _as_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+    given = mask.toarray() if hasattr(mask, "toarray") else np.asarray(mask)
+    if given.shape != shape:
+        raise ValueError(f"mask must have the matrix's shape {shape}; got {given.shape}")
+    rated = given == 1
+    if not (rated | (given == 0)).all():
+        raise ValueError("mask must hold only 1 or True (rated) and 0 or False (not rated)")
+    return rated

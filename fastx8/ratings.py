@@ -1,0 +1,253 @@
+"""Ratings: validated once, immutable, under the caller's own ids."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastx8._columns import as_frame, column_values, find_column
+from fastx8._ids import MAX_IDS, IdIndex, encode
+from fastx8._kernels.ratings.grouping import Rows, count_keys, group, offsets_from, transpose
+from fastx8._rating_inputs import as_codes, as_timestamps, as_values, matrix_entries
+from fastx8._validation import check_choice, check_integer, read_only, require_memory
+
+
+class Ratings:
+    """At most one rating for each user and item, sorted by user and then by item.
+
+    Build it with a `from_` method. Of two ratings for one pair the later counts, by timestamp if
+    there is one and else by position, and `n_replaced` says how many gave way.
+
+    >>> ratings = Ratings.from_arrays(["ann", "bo", "ann"], [7, 7, 7], [2, 4, 5])
+    >>> len(ratings), ratings.n_replaced, ratings.values.tolist()
+    (2, 1, [5.0, 4.0])
+    """
+
+    def __init__(
+        self,
+        user_index: IdIndex,
+        item_index: IdIndex,
+        by_user: Rows,
+        timestamps: np.ndarray | None = None,
+        n_replaced: int = 0,
+        id_columns: list | None = None,
+    ) -> None:
+        self._user_index, self._item_index = user_index, item_index
+        self._by_user = Rows.of(*by_user)
+        self._timestamps = None if timestamps is None else read_only(timestamps)
+        self._n_replaced = n_replaced
+        self._id_columns = id_columns
+
+    @classmethod
+    def from_arrays(cls, users: Any, items: Any, values: Any, timestamps: Any = None) -> "Ratings":
+        """From columns of equal length. Ids are integers or strings."""
+        user_codes, user_ids = encode(users, "users")
+        item_codes, item_ids = encode(items, "items")
+        return cls.from_codes(
+            user_codes, item_codes, values, timestamps, user_ids=user_ids, item_ids=item_ids
+        )
+
+    @classmethod
+    def from_codes(
+        cls,
+        user_codes: Any,
+        item_codes: Any,
+        values: Any,
+        timestamps: Any = None,
+        *,
+        user_ids: Any,
+        item_ids: Any,
+    ) -> "Ratings":
+        """From columns of positions into the distinct `user_ids` and `item_ids`, in any order."""
+        values = as_values(values)
+        lengths = {
+            "users": np.size(user_codes),
+            "items": np.size(item_codes),
+            "values": values.size,
+        }
+        if timestamps is not None:
+            timestamps = as_timestamps(timestamps)
+            lengths["timestamps"] = timestamps.size
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"the columns must have one length; got {lengths}")
+        if not values.size:
+            raise ValueError("got no ratings; at least one is needed")
+        user_index, user_order = IdIndex.sorting(user_ids, "user")
+        item_index, item_order = IdIndex.sorting(item_ids, "item")
+        user_codes = as_codes(user_codes, len(user_index), "user_codes")
+        item_codes = as_codes(item_codes, len(item_index), "item_codes")
+
+        carried = values if timestamps is None else np.arange(values.size)
+        rows = group(item_codes, item_order, user_codes, carried)
+        rows = group(rows.partners, user_order, rows.owners(), rows.values)
+        rows = _latest_only(rows, timestamps)
+        if timestamps is not None:
+            rows, timestamps = rows.with_values(values[rows.values]), timestamps[rows.values]
+        return cls(user_index, item_index, rows, timestamps, values.size - rows.values.size)
+
+    @classmethod
+    def from_matrix(
+        cls,
+        Y: Any,
+        rows: str = "items",
+        mask: Any = None,
+        missing: float | None = None,
+        first_id: int = 0,
+    ) -> "Ratings":
+        """From a dense or SciPy sparse matrix whose `rows` are "items" or "users".
+
+        Ids are positions, counted from `first_id`. In a dense matrix the ratings are the cells
+        where `mask` is true, or all but NaN and `missing`; in a sparse one, the stored entries.
+        """
+        check_choice("rows", rows, ("items", "users"))
+        first_id = check_integer("first_id", first_id, 0, MAX_IDS)
+        items, users, values, shape = matrix_entries(Y, mask, missing)
+        if max(shape) > MAX_IDS:
+            raise ValueError(f"the matrix has shape {shape}; the limit is {MAX_IDS:,} a side")
+        require_memory(64 * sum(shape), f"a rating matrix of shape {shape}")
+        item_ids, user_ids = (np.arange(first_id, first_id + size) for size in shape)
+        if rows == "users":
+            users, items, user_ids, item_ids = items, users, item_ids, user_ids
+        return cls.from_codes(users, items, values, user_ids=user_ids, item_ids=item_ids)
+
+    @classmethod
+    def from_frame(
+        cls, df: Any, user: Any = None, item: Any = None, rating: Any = None, timestamp: Any = None
+    ) -> "Ratings":
+        """From a pandas, Polars or Arrow table.
+
+        Columns not named are found by their usual names. `timestamp=False` ignores any times.
+        """
+        frame = as_frame(df)
+        if frame is None:
+            raise TypeError(f"df must be a pandas, Polars or Arrow table; got {type(df).__name__}")
+        given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
+        names = [find_column(frame.columns, role, name) for role, name in given.items()]
+        ratings = cls.from_arrays(*(column_values(frame, n) for n in names if n is not None))
+        ratings._id_columns = names[:2]
+        return ratings
+
+    def __len__(self) -> int:
+        return self._by_user.values.size
+
+    def __repr__(self) -> str:
+        return f"<Ratings: {len(self):,} by {self.n_users:,} users of {self.n_items:,} items>"
+
+    def __reduce__(self) -> tuple:
+        parts = self._user_index, self._item_index, self._by_user, self._timestamps
+        return Ratings, (*parts, self._n_replaced, self._id_columns)
+
+    @property
+    def n_users(self) -> int:
+        return len(self._user_index)
+
+    @property
+    def n_items(self) -> int:
+        return len(self._item_index)
+
+    @property
+    def n_replaced(self) -> int:
+        """How many of the given ratings gave way to a later one for the same pair."""
+        return self._n_replaced
+
+    @property
+    def user_ids(self) -> np.ndarray:
+        """The distinct users, sorted."""
+        return self._user_index.ids
+
+    @property
+    def item_ids(self) -> np.ndarray:
+        """The distinct items, sorted."""
+        return self._item_index.ids
+
+    @property
+    def user_codes(self) -> np.ndarray:
+        """Each rating's user, as a position in `user_ids`."""
+        return self._by_user.owners()
+
+    @property
+    def item_codes(self) -> np.ndarray:
+        """Each rating's item, as a position in `item_ids`."""
+        return self._by_user.partners
+
+    @property
+    def users(self) -> np.ndarray:
+        """Each rating's user."""
+        return np.repeat(self.user_ids, self.user_counts)
+
+    @property
+    def items(self) -> np.ndarray:
+        """Each rating's item."""
+        return self.item_ids[self.item_codes]
+
+    @property
+    def values(self) -> np.ndarray:
+        """The ratings: float32 if that holds them exactly, else float64."""
+        return self._by_user.values
+
+    @property
+    def timestamps(self) -> np.ndarray | None:
+        return self._timestamps
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """(n, 2): each rating's user and item, as `Recommender.predict` takes them."""
+        return np.column_stack([self.users, self.items])
+
+    @cached_property
+    def user_counts(self) -> np.ndarray:
+        """The number of ratings by each of `user_ids`."""
+        return read_only(self._by_user.counts())
+
+    @cached_property
+    def item_counts(self) -> np.ndarray:
+        """The number of ratings of each of `item_ids`."""
+        return read_only(count_keys(self.item_codes, self.n_items))
+
+    @cached_property
+    def _by_item(self) -> Rows:
+        return transpose(self._by_user, self.n_items)
+
+    def to_sparse(self) -> Any:
+        """A SciPy CSR array of users × items. A rating of zero is a stored entry."""
+        from scipy.sparse import csr_array
+
+        offsets, items, values = self._by_user
+        return csr_array((values, items, offsets), (self.n_users, self.n_items), copy=True)
+
+    def subset(self, mask: Any) -> "Ratings":
+        """The ratings where `mask` is true. Users and items left without any are dropped."""
+        keep = np.asarray(mask)
+        if keep.dtype != bool or keep.shape != (len(self),):
+            raise ValueError(
+                f"mask must be {len(self)} booleans; got dtype {keep.dtype} and shape {keep.shape}"
+            )
+        if not keep.any():
+            raise ValueError("mask keeps no ratings; at least one is needed")
+        rows = self._by_user.where(keep)
+        counts, rated = rows.counts(), count_keys(rows.partners, self.n_items) > 0
+        renumbered = np.cumsum(rated, dtype=np.int32) - 1
+        return Ratings(
+            IdIndex(self.user_ids[counts > 0], "user"),
+            IdIndex(self.item_ids[rated], "item"),
+            Rows(offsets_from(counts[counts > 0]), renumbered[rows.partners], rows.values),
+            None if self._timestamps is None else self._timestamps[keep],
+            id_columns=self._id_columns,
+        )
+
+
+def _latest_only(rows: Rows, timestamps: np.ndarray | None) -> Rows:
+    """Keep the last of each run of one pair. With timestamps, `rows.values` index them."""
+    last = np.ones(rows.partners.size, bool)
+    np.not_equal(rows.partners[:-1], rows.partners[1:], out=last[:-1])
+    last[rows.offsets[1:] - 1] = True
+    if last.all():
+        return rows
+    if timestamps is not None:
+        contested = np.flatnonzero(~(last & np.roll(last, 1)))
+        pair = np.cumsum(last[contested]) - last[contested]
+        sources = rows.values.copy()
+        by_time = np.lexsort((timestamps[sources[contested]], pair))
+        sources[contested] = sources[contested[by_time]]
+        rows = rows.with_values(sources)
+    return rows.where(last)
