@@ -6,7 +6,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastx8._kernels.runtime.vectors import address, broadcast, call_lanewise, shuffle
+from fastx8._kernels.runtime.lowering import (
+    address,
+    broadcast,
+    call_lanewise,
+    load_vector,
+    shuffle,
+    store_vector,
+)
 
 _literal_intrinsic = intrinsic(prefer_literal=True)
 
@@ -56,11 +63,10 @@ def load_tile(typing: Any, array: Any, index: Any, stride: Any, like: Any) -> An
     """A tile shaped as `like`, its rows read at `index + row * stride`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        row_type = context.get_value_type(like.dtype).as_pointer()
         pointers = _row_pointers(
             context, builder, signature.args, args, like.count, like.dtype.lanes
         )
-        rows = [builder.load(builder.bitcast(pointer, row_type), align=1) for pointer in pointers]
+        rows = [load_vector(builder, pointer, like.dtype.lanes) for pointer in pointers]
         return context.make_tuple(builder, like, rows)
 
     return (like(array, index, stride, like), codegen) if array.dtype == like.dtype.dtype else None
@@ -75,7 +81,7 @@ def store_tile(typing: Any, array: Any, index: Any, stride: Any, tile: Any) -> A
             context, builder, signature.args, args, tile.count, tile.dtype.lanes
         )
         for pointer, row in zip(pointers, cgutils.unpack_tuple(builder, args[3]), strict=True):
-            builder.store(row, builder.bitcast(pointer, row.type.as_pointer()), align=1)
+            store_vector(builder, pointer, row)
 
     fits = array.mutable and array.dtype == tile.dtype.dtype
     return (types.void(array, index, stride, tile), codegen) if fits else None

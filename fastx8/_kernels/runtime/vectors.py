@@ -8,13 +8,31 @@ under NUMBA_BOUNDSCHECK like any other index.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from fastx8._kernels.runtime.lowering import (
+    Vector,
+    address,
+    as_vectors,
+    broadcast,
+    call_lanewise,
+    call_llvm,
+    each_piece,
+    join,
+    load_vector,
+    piece_sizes,
+    pieces,
+    shuffle,
+    store_vector,
+    type_suffix,
+)
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
     ","
@@ -28,73 +46,11 @@ _I32 = ir.IntType(32)
 _literal_intrinsic = intrinsic(prefer_literal=True)
 
 
-class Vector(types.Type):
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"{dtype}x{lanes}")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        lane = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
-
-
-def _suffix(vector_type: Any) -> str:
-    return f"v{vector_type.count}{vector_type.element.intrinsic_name}"
-
-
-def call_llvm(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
-    function_type = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), args)
-
-
-def call_lanewise(builder: Any, name: str, args: list[Any]) -> Any:
-    return call_llvm(builder, f"llvm.{name}.{_suffix(args[0].type)}", args[0].type, args)
-
-
-def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    mask = ir.Constant(ir.VectorType(_I32, len(picks)), picks)
-    return builder.shuffle_vector(first, second, mask)
-
-
-def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
-    return shuffle(builder, builder.insert_element(empty, scalar, _I32(0)), empty, [0] * lanes)
-
-
-def _as_vectors(context: Any, builder: Any, kinds: Any, values: Any, like: Vector) -> list[Any]:
-    return [
-        value
-        if isinstance(kind, Vector)
-        else broadcast(builder, context.cast(builder, value, kind, like.dtype), like.lanes)
-        for kind, value in zip(kinds, values, strict=True)
-    ]
-
-
 def _common(*operands: Any) -> Vector | None:
     """The one vector type among operands that are otherwise scalars."""
     vectors = {kind for kind in operands if not isinstance(kind, types.Number)}
     vector = vectors.pop() if len(vectors) == 1 else None
     return vector if isinstance(vector, Vector) else None
-
-
-def address(context: Any, builder: Any, kinds: Any, args: Any, span: Any) -> Any:
-    """The pointer to flat position `args[1]` of the array `args[0]`, valid for `span` elements."""
-    array = context.make_array(kinds[0])(context, builder, args[0])
-    index = context.cast(builder, args[1], kinds[1], types.intp)
-    if config.BOUNDSCHECK and span is not None:
-        span = index.type(span) if isinstance(span, int) else span
-        cgutils.do_boundscheck(context, builder, index, builder.add(array.nitems, index.type(1)))
-        end = builder.add(index, span)
-        cgutils.do_boundscheck(context, builder, end, builder.add(array.nitems, index.type(1)))
-    return builder.gep(array.data, [index], inbounds=span is not None)
-
-
-def _vector_address(context: Any, builder: Any, kinds: Any, args: Any, like: Vector, n: Any) -> Any:
-    pointer = address(context, builder, kinds, args, n)
-    return builder.bitcast(pointer, context.get_value_type(like).as_pointer())
 
 
 def _vector_of(array: Any, lanes: Any) -> Vector | None:
@@ -103,25 +59,14 @@ def _vector_of(array: Any, lanes: Any) -> Vector | None:
     return None
 
 
-def _first_lanes(context: Any, builder: Any, count: Any, kind: Any, lanes: int) -> tuple[Any, Any]:
-    """`count` clamped to the lanes, and the mask of that many leading lanes."""
-    count = context.cast(builder, count, kind, types.intp)
-    for comparison, bound in ((">", count.type(lanes)), ("<", count.type(0))):
-        count = builder.select(builder.icmp_signed(comparison, count, bound), bound, count)
-    positions = ir.Constant(ir.VectorType(_I32, lanes), list(range(lanes)))
-    limit = broadcast(builder, builder.trunc(count, _I32), lanes)
-    return count, builder.icmp_signed("<", positions, limit)
-
-
 @_literal_intrinsic
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """`lanes` elements from flat position `index`. `lanes` is a compile-time constant."""
     vector = _vector_of(array, lanes)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = signature.return_type
-        pointer = _vector_address(context, builder, signature.args, args, kind, kind.lanes)
-        return builder.load(pointer, align=1)
+        count = lanes.literal_value
+        return load_vector(builder, address(context, builder, signature.args, args, count), count)
 
     return vector and (vector(array, index, lanes), codegen)
 
@@ -131,8 +76,9 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector of the array's dtype at flat position `index`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = _vector_address(context, builder, signature.args, args, vector, vector.lanes)
-        builder.store(args[2], pointer, align=1)
+        store_vector(
+            builder, address(context, builder, signature.args, args, vector.lanes), args[2]
+        )
 
     fits = array.mutable and vector == _vector_of(array, types.literal(vector.lanes))
     return (types.void(array, index, vector), codegen) if fits else None
@@ -144,12 +90,21 @@ def load_first(typing: Any, array: Any, index: Any, count: Any, lanes: Any) -> A
     vector = _vector_of(array, lanes)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = signature.return_type
-        span, mask = _first_lanes(context, builder, args[2], count, kind.lanes)
-        pointer = _vector_address(context, builder, signature.args, args, kind, span)
-        zero = context.get_constant_null(kind)
-        name = f"llvm.masked.load.{_suffix(zero.type)}.p0"
-        return call_llvm(builder, name, zero.type, [pointer, _I32(1), mask, zero])
+        span = context.cast(builder, args[2], count, types.intp)
+        for comparison, bound in ((">", span.type(lanes.literal_value)), ("<", span.type(0))):
+            span = builder.select(builder.icmp_signed(comparison, span, bound), bound, span)
+        pointer = address(context, builder, signature.args, args, span)
+        loaded, start = [], 0
+        for size in piece_sizes(lanes.literal_value):
+            positions = ir.Constant(ir.VectorType(_I32, size), list(range(start, start + size)))
+            limit = broadcast(builder, builder.trunc(span, _I32), size)
+            zero = ir.Constant(ir.VectorType(pointer.type.pointee, size), None)
+            source = builder.bitcast(builder.gep(pointer, [_I32(start)]), zero.type.as_pointer())
+            operands = [source, _I32(1), builder.icmp_signed("<", positions, limit), zero]
+            name = f"llvm.masked.load.{type_suffix(zero.type)}.p0"
+            loaded.append(call_llvm(builder, name, zero.type, operands))
+            start += size
+        return join(builder, loaded)
 
     return vector and (vector(array, index, count, lanes), codegen)
 
@@ -194,7 +149,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     vector = _common(a, b, c)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = _as_vectors(context, builder, signature.args, args, signature.return_type)
+        operands = as_vectors(context, builder, signature.args, args, signature.return_type)
         return call_lanewise(builder, "fmuladd", operands)
 
     return vector and (vector(a, b, c), codegen)
@@ -213,8 +168,8 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     vector = _common(chosen, otherwise)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sides = _as_vectors(context, builder, signature.args[1:], args[1:], signature.return_type)
-        return builder.select(args[0], *sides)
+        sides = as_vectors(context, builder, signature.args[1:], args[1:], signature.return_type)
+        return each_piece(builder, builder.select, args[0], *sides)
 
     return vector and (vector(mask, chosen, otherwise), codegen)
 
@@ -224,7 +179,12 @@ def bits(typing: Any, mask: Any) -> Any:
     """A boolean vector of up to 64 lanes as an integer, lane 0 in the lowest bit."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
+        result, start = ir.IntType(64)(0), 0
+        for piece in pieces(builder, args[0]):
+            part = builder.zext(builder.bitcast(piece, ir.IntType(piece.type.count)), result.type)
+            result = builder.or_(result, builder.shl(part, result.type(start)))
+            start += piece.type.count
+        return result
 
     return types.int64(mask), codegen
 
@@ -234,13 +194,13 @@ def total(typing: Any, vector: Any) -> Any:
     """The sum of a float vector's lanes, always in the same order."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, lanes = args[0], vector.lanes
-        while lanes > 1:
-            half = 1 << (lanes - 1).bit_length() - 1
-            zero = ir.Constant(value.type, None)
-            upper = [min(lane, lanes) for lane in range(half, 2 * half)]
-            low, high = (shuffle(builder, value, zero, p) for p in (list(range(half)), upper))
-            value, lanes = builder.fadd(low, high, flags=("nsz",)), half
+        value, *smaller = pieces(builder, args[0])
+        while value.type.count > 1:
+            half = value.type.count // 2
+            halves = (list(range(start, start + half)) for start in (0, half))
+            value = builder.fadd(*(shuffle(builder, value, value, picks) for picks in halves))
+            if smaller and smaller[0].type.count == half:
+                value = builder.fadd(value, smaller.pop(0))
         return builder.extract_element(value, _I32(0))
 
     return vector.dtype(vector), codegen
@@ -259,7 +219,8 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
             (False, True): builder.sitofp,
             (False, False): builder.sext if wider else builder.trunc,
         }[isinstance(source, types.Float), isinstance(target, types.Float)]
-        return cast(args[0], context.get_value_type(signature.return_type))
+        element = context.get_value_type(target)
+        return each_piece(builder, lambda p: cast(p, ir.VectorType(element, p.type.count)), args[0])
 
     return Vector(target, vector.lanes)(vector, dtype), codegen
 
@@ -269,7 +230,11 @@ def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
     """The same bits as another dtype."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+        def recast(piece: Any) -> Any:
+            count = piece.type.count * lanes // vector.lanes
+            return builder.bitcast(piece, ir.VectorType(context.get_value_type(dtype.dtype), count))
+
+        return each_piece(builder, recast, args[0])
 
     lanes = vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth
     return Vector(dtype.dtype, lanes)(vector, dtype), codegen
@@ -282,8 +247,9 @@ def _define(functions: list[Any], emit: Callable[..., Any], compares: bool = Fal
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         like = next(kind for kind in signature.args if isinstance(kind, Vector))
-        operands = _as_vectors(context, builder, signature.args, args, like)
-        return emit(builder, isinstance(like.dtype, types.Float), *operands)
+        operands = as_vectors(context, builder, signature.args, args, like)
+        floating = isinstance(like.dtype, types.Float)
+        return each_piece(builder, partial(emit, builder, floating), *operands)
 
     for function in functions:
         type_callable(function)(lambda context: result)
@@ -325,7 +291,11 @@ _comparison(operator.ne, "!=")
 
 @intrinsic
 def lane(typing: Any, vector: Any, index: Any) -> Any:
+    """One lane of a numeric vector."""
+
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(*args)
+        slot = cgutils.alloca_once_value(builder, args[0])
+        first = builder.bitcast(slot, context.get_value_type(vector.dtype).as_pointer())
+        return builder.load(builder.gep(first, [args[1]]))
 
     return vector.dtype(vector, index), codegen
