@@ -1,0 +1,97 @@
+"""Which columns of a table are metrics, and a frame's metrics as numbers."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+LABELS = ("label", "labels", "isanomaly", "anomaly", "anomalous", "isoutlier", "outlier")
+ROW_KEYS = (
+    *("timestamp", "date", "datetime", "ts", "createdat", "unixtime", "timegenerated", "host"),
+    *("hostname", "server", "machine", "node", "instance", "pod", "device", "ip", "id", "index"),
+    *("row", "unnamed0", "indexlevel0"),
+)
+_KEY_SUFFIX = re.compile(r"(?i:[\W_](id|timestamp|date|datetime|host|hostname|at))$|[a-z]I[dD]$")
+_CLOCK_WORD = re.compile(r"(?i:(^|[\W_])(time|timestamp|ts|epoch|unix)($|[\W_]))|[a-z]Time$")
+_EPOCH_2000 = 946_684_800
+_SAMPLE = 100
+
+
+@lru_cache(maxsize=2**16)
+def _read_name(name: str) -> tuple[bool, bool, bool]:
+    """Whether a name is that of a key, may be that of a clock, and is nothing but "time"."""
+    plain = re.sub(r"[\W_]", "", name).lower()
+    is_key = plain in (*ROW_KEYS, *LABELS) or bool(_KEY_SUFFIX.search(name))
+    return is_key, bool(_CLOCK_WORD.search(name)), plain in ("time", "epoch")
+
+
+def is_identifier(name: str, first_numbers: Callable[[], Sequence[float]] = list) -> bool:
+    """Whether a column says when, where or which, or holds labels: it is never scored.
+
+    The name decides, except that only their values tell `event_time` from `response_time`.
+    """
+    is_key, may_be_clock, is_time = _read_name(name)
+    if is_key or not may_be_clock:
+        return is_key
+    times = list(first_numbers())
+    if times and _EPOCH_2000 < min(times) <= max(times) < 1.1 * min(times):
+        return True
+    return is_time and times == sorted(times)
+
+
+def _first_cells(frame: Any, name: Any) -> list[Any]:
+    return frame.get_column(name).drop_nulls().head(_SAMPLE).to_list()
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def metric_columns(frame: Any) -> list[Any]:
+    """The columns of a Narwhals frame that a detector learns.
+
+    Text that is mostly numbers counts, so that a stray word is an error and not a lost metric.
+    """
+    import narwhals as nw
+
+    def is_metric(name: Any, dtype: Any) -> bool:
+        def numbers() -> list[float]:
+            return [float(cell) for cell in _first_cells(frame, name) if _is_number(cell)]
+
+        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Duration)):
+            if dtype not in (nw.String, nw.Object, nw.Unknown):
+                return False
+            cells = _first_cells(frame, name)
+            if 2 * sum(map(_is_number, cells)) < len(cells):
+                return False
+        return not is_identifier(str(name), numbers)
+
+    return [name for name, dtype in frame.schema.items() if is_metric(name, dtype)]
+
+
+def frame_values(frame: Any) -> np.ndarray:
+    """A Narwhals frame of metrics as a numeric array, with NaN for null. Durations are seconds."""
+    import narwhals as nw
+
+    plain = (nw.Float64, nw.Float32, nw.Int64, nw.Int32)
+    if all(type(dtype) in plain for dtype in frame.schema.values()):
+        return frame.to_numpy()
+    values = np.empty(frame.shape, order="F")
+    for position, column in enumerate(frame.iter_columns()):
+        if column.dtype == nw.Duration:
+            values[:, position] = column.to_numpy() / np.timedelta64(1, "s")
+        elif column.dtype.is_numeric() or column.dtype == nw.Boolean:
+            values[:, position] = column.cast(nw.Float64).to_numpy()
+        else:
+            cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+            for row, (cell, is_null) in enumerate(cells):
+                if not (is_null or _is_number(cell)):
+                    raise ValueError(f"the column {column.name!r} must hold numbers; got {cell!r}")
+                values[row, position] = np.nan if is_null else float(cell)
+    return values

@@ -1,0 +1,225 @@
+"""Which features make a row unlikely: each is compared with its distribution given the others."""
+
+import math
+
+import numpy as np
+
+from fastx8._kernels.anomaly.blocks import (
+    GROUP,
+    Layout,
+    centre,
+    in_parts,
+    load_block,
+    new_block,
+    put,
+    round_up,
+    task_rows,
+)
+from fastx8._kernels.anomaly.elementary import LOG_ROOT_2PI, exp, log
+from fastx8._kernels.anomaly.gaps import Gaps, fill_gaps, new_gaps
+from fastx8._kernels.anomaly.parameters import (
+    INVERSE_SD,
+    LOG_PEAK,
+    MEAN,
+    PRECISION,
+    STRIP,
+    strip_product,
+)
+from fastx8._kernels.runtime import helper, inline, kernel, prange
+from fastx8._kernels.runtime.tiles import store_tile
+from fastx8._kernels.runtime.vectors import LANES64, at, bits, fma, load, splat, store, where
+
+OBSERVED, EXPECTED, DEVIATION = range(3)
+
+
+@inline(exact=True)
+def _discount_gaps(gaps: Gaps, precision: np.ndarray, row: int, sharpness: np.ndarray) -> None:
+    """Lower a row's conditional precisions by what its missing features would have told."""
+    n_gaps, (n_features, width) = gaps.known[1], precision.shape
+    for first in range(0, width, LANES64):
+        lost = splat(0.0, LANES64)
+        for a in range(n_gaps):
+            sums = splat(0.0, LANES64)
+            for b in range(n_gaps):
+                spread = at(gaps.covariance, a * round_up(n_gaps, LANES64) + b)
+                sums = fma(load(precision, gaps.features[b] * width + first, LANES64), spread, sums)
+            lost = fma(sums, load(precision, gaps.features[a] * width + first, LANES64), lost)
+        store(gaps.row, first, lost)
+    for feature in range(n_features):
+        sharpness[feature, row] -= gaps.row[feature]
+
+
+@inline(exact=True)
+def _condition(
+    block: np.ndarray,
+    count: int,
+    terms: np.ndarray,
+    strips: np.ndarray | None,
+    gap_tables: np.ndarray | None,
+    component: int,
+    gaps: Gaps,
+    centred: np.ndarray,
+    slopes: np.ndarray,
+    sharpness: np.ndarray,
+    joint: np.ndarray,
+) -> None:
+    """For one component: precision @ centred, each cell's conditional precision, log densities."""
+    n_features, size = terms.shape[1], block.shape[1]
+    centre(block, terms[MEAN], count, centred)
+    for feature in range(n_features):
+        own = terms[INVERSE_SD, feature] ** 2
+        if strips is not None:
+            own = strips[component, feature // STRIP, feature, feature % STRIP]
+        for row in range(0, count, GROUP):
+            place = feature * size + row
+            store(sharpness, place, splat(own, GROUP))
+            if strips is None:
+                values = load(centred, place, GROUP)
+                gap = values - values != 0.0
+                store(centred, place, where(gap, 0.0, values))
+                store(slopes, place, where(gap, 0.0, values * own))
+                lost = where(gap, splat(terms[LOG_PEAK, feature], GROUP), 0.0)
+                store(joint, row, load(joint, row, GROUP) - lost)
+    if gap_tables is not None:
+        for row in range(0, count, GROUP):
+            sums = splat(0.0, GROUP)
+            for place in range(row, n_features * size, size):
+                values = load(centred, place, GROUP)
+                store(centred, place, values - values + values)  # an infinity becomes a gap
+                sums += values - values
+            for side in range(min(GROUP, count - row)):
+                if bits(sums != sums) >> side & 1:
+                    fill_gaps(centred, row + side, gap_tables, component, gaps)
+                    _discount_gaps(gaps, gap_tables[component, PRECISION], row + side, sharpness)
+                    joint[row + side] -= gaps.terms[0]
+    if strips is not None:
+        for strip in range(strips.shape[1]):
+            for row in range(0, count, GROUP):
+                tile = strip_product(strips[component, strip], n_features, centred, row)
+                store_tile(slopes, strip * STRIP * size + row, size, tile)
+    for row in range(0, count, GROUP):
+        distance = splat(0.0, GROUP)
+        for place in range(row, n_features * size, size):
+            distance = fma(load(centred, place, GROUP), load(slopes, place, GROUP), distance)
+        store(joint, row, fma(distance, -0.5, load(joint, row, GROUP)))
+
+
+@inline(exact=True)
+def _combine(
+    block: np.ndarray,
+    feature: int,
+    row: int,
+    terms: np.ndarray,
+    work: np.ndarray,
+    joint: np.ndarray,
+    rest: np.ndarray,
+) -> None:
+    """Leave a group's expected values and squared deviations in the first component's work."""
+    place, size = feature * block.shape[1] + row, block.shape[1]
+    values = load(block, place, GROUP)
+    gap = values - values != 0.0
+    best = splat(-np.inf, GROUP)
+    for component in range(len(terms) * (len(terms) > 1)):
+        # The log density of the other features alone.
+        slope, sharp = (
+            load(work[component, 1], place, GROUP),
+            load(work[component, 2], place, GROUP),
+        )
+        own = where(gap, 0.0, (log(sharp) - slope * slope / sharp) * 0.5 - LOG_ROOT_2PI)
+        others = load(joint, component * size + row, GROUP) - own
+        store(rest, component * GROUP, others)
+        best = where(others > best, others, best)
+    weights = expected = splat(0.0, GROUP)
+    blame = splat(np.inf, GROUP)
+    for component in range(len(terms)):
+        slope = load(work[component, 1], place, GROUP)
+        error = where(gap, 0.0, slope / load(work[component, 2], place, GROUP))
+        mean = load(work[component, 0], place, GROUP) - error + terms[component, MEAN, feature]
+        cost, weight = slope * error, splat(1.0, GROUP)
+        if len(terms) > 1:
+            below = load(rest, component * GROUP, GROUP) - best
+            below = where(below == below, below, 0.0)
+            cost, weight = fma(below, -2.0, cost), exp(below)
+        weights, expected = weights + weight, fma(weight, mean, expected)
+        blame = where(cost < blame, cost, blame)
+    store(work[0, 0], place, expected / weights)
+    # Missing cells come last, and infinite ones first.
+    store(work[0, 1], place, where(values != values, -1.0, where(gap, np.inf, blame)))
+
+
+@helper(exact=True)
+def _blame_task(
+    flat: np.ndarray,
+    layout: Layout,
+    terms: np.ndarray,
+    peaks: np.ndarray,
+    strips: np.ndarray | None,
+    gap_tables: np.ndarray | None,
+    features: np.ndarray,
+    out: np.ndarray,
+    offset: int,
+    task: int,
+    n_tasks: int,
+) -> None:
+    block = new_block(layout, GROUP if strips is None else 48)
+    n_features, n_top, size = layout[1], features.shape[1], block.shape[1]
+    work = np.empty((len(peaks), 3, round_up(n_features, STRIP), size))
+    joint, rest = np.empty((len(peaks), size)), np.empty((len(peaks), GROUP))
+    gaps = new_gaps(0 if gap_tables is None else n_features)
+    expected, blames = work[0, 0], work[0, 1]
+    first, end = task_rows(layout, task, n_tasks)
+    for start in range(first, end, size):
+        count = min(size, end - start)
+        load_block(flat, layout, start, count, block)
+        for component in range(len(peaks)):
+            own, logs = work[component], joint[component]
+            for row in range(0, count, GROUP):
+                store(logs, row, splat(peaks[component], GROUP))
+            _condition(
+                block, count, terms[component], strips, gap_tables, component, gaps,
+                own[0], own[1], own[2], logs,
+            )  # fmt: skip
+        for feature in range(n_features):
+            for row in range(0, count, GROUP):
+                _combine(block, feature, row, terms, work, joint, rest)
+        for row in range(0, count, GROUP):
+            for rank in range(n_top):
+                worst, culprit = splat(-2.0, GROUP), splat(0.0, GROUP)
+                for feature in range(n_features):
+                    blame = load(blames, feature * size + row, GROUP)
+                    culprit = where(blame > worst, np.float64(feature), culprit)
+                    worst = where(blame > worst, blame, worst)
+                store(rest, 0, culprit)
+                for side in range(min(GROUP, count - row)):
+                    feature = np.int64(at(rest, side))
+                    cell = feature * size + row + side
+                    place = (offset + start + row + side) * n_top + rank
+                    value, usual, square = at(block, cell), at(expected, cell), at(blames, cell)
+                    put(features, place, feature)
+                    put(out[OBSERVED], place, value)
+                    put(out[EXPECTED], place, usual)
+                    put(out[DEVIATION], place, math.copysign(math.sqrt(square), value - usual))
+                    put(blames, cell, -2.0)
+
+
+@kernel(in_parts)
+def blame_rows(
+    flat: np.ndarray,
+    layout: Layout,
+    terms: np.ndarray,
+    peaks: np.ndarray,
+    strips: np.ndarray | None,
+    gap_tables: np.ndarray | None,
+    features: np.ndarray,
+    out: np.ndarray,
+    offset: int,
+    n_tasks: int,
+) -> None:
+    """Fill `features[offset + row, rank]` and `out[:, offset + row, rank]`, worst first.
+
+    `strips` holds the precision, and comes with gap tables.
+    """
+    for task in prange(n_tasks):
+        _blame_task(
+            flat, layout, terms, peaks, strips, gap_tables, features, out, offset, task, n_tasks
+        )

@@ -1,0 +1,144 @@
+"""Fitting every kind of detector, in passes over a source that may be a cluster."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastx8._kernels.anomaly.clustering import cluster
+from fastx8._validation import require_memory
+from fastx8.anomaly.mixture import Mixture
+from fastx8.anomaly.moments import Moments, summarise
+from fastx8.anomaly.rows import Rows, Source, feature_label
+from fastx8.anomaly.tally import Tally, tally_scores
+
+MAX_FULL_FEATURES = 20_000
+MAX_COMPONENTS = 1024
+_MAX_STEPS, _TOLERANCE = 100, 1e-3
+_SAMPLE_ROWS, _RESTARTS = 4096, 4
+
+
+@dataclass(frozen=True)
+class Kind:
+    full: bool
+    n_components: int = 1
+    shrinkage: float | None = None
+    trim: float = 0.0
+    seed: int = 0
+
+
+def check_size(source: Source, kind: Kind) -> None:
+    """Refuse what cannot be done before reading a row."""
+    n_features = source.n_features
+    if source.n_rows < kind.n_components:
+        raise ValueError(
+            f"X has {source.n_rows} rows, and needs at least {kind.n_components}: one a component"
+        )
+    if kind.full and n_features > MAX_FULL_FEATURES:
+        raise ValueError(
+            f"a full covariance of {n_features:,} features takes {8 * n_features**2 / 1e9:,.0f} GB "
+            f"of memory; the limit is {MAX_FULL_FEATURES:,} features: use covariance='diag'"
+        )
+    cells = kind.n_components * n_features * (n_features if kind.full else 2)
+    require_memory(80 * cells, f"fitting {kind.n_components} × {n_features:,} features")
+
+
+def check_all_seen(moments: Moments, names: list[str] | None) -> None:
+    if not moments.counts.all() and not (seen := moments.counts.any(axis=0)).all():
+        raise ValueError(
+            f"{feature_label(names, seen.argmin())} has no values to learn from; leave it out"
+        )
+
+
+def fit(source: Source, kind: Kind) -> tuple[Mixture, Tally]:
+    """The model, and the spread of its scores over the rows that it learned from."""
+    check_size(source, kind)
+    if kind.n_components == 1:
+        moments = single_moments(source, kind)
+        check_all_seen(moments, source.names)
+        model = Mixture.from_moments(moments, kind.shrinkage)
+        model = _improve(source, model, kind) if kind.trim else model
+    else:
+        model = _improve(source, _start_mixture(source, kind), kind)
+    scores = source.reduce(tally_scores, model)
+    if kind.trim:
+        # Trimming clean data would narrow the model, so rows that are plausible come back.
+        moments = source.reduce(summarise, kind.full, model, model.top - scores.fence(kind.trim))
+        model = _model_of(moments, kind)
+        scores = source.reduce(tally_scores, model)
+        scores = scores.within(scores.fence(kind.trim))
+    return model, scores
+
+
+def single_moments(source: Source, kind: Kind, past: Moments | None = None) -> Moments:
+    """One Gaussian's moments, added to `past`. Only a full covariance with gaps needs EM."""
+    moments = source.reduce(summarise, kind.full)
+    if not (kind.full and moments.gappy):
+        return past + moments
+    start = past + source.reduce(summarise, False).as_full()
+    if not start.weights.any():
+        return start
+    model = Mixture.from_moments(start, kind.shrinkage)
+    moments = _improve(source, model, replace(kind, trim=0.0), past).moments
+    return replace(moments, counts=moments.counts * (start.counts > 0))
+
+
+def _model_of(moments: Moments, kind: Kind) -> Mixture:
+    alive = moments.weights >= min(0.5, moments.weights.max())
+    return Mixture.from_moments(
+        moments if alive.all() else moments.of_components(alive), kind.shrinkage
+    )
+
+
+def _improve(source: Source, model: Mixture, kind: Kind, past: Moments | None = None) -> Mixture:
+    """EM. With `trim`, each step leaves out the rows that are then the least likely."""
+    single, cutoff = kind.n_components == 1, -np.inf
+    before = model.top / source.n_features if single else -np.inf
+    for _ in range(_MAX_STEPS):
+        if kind.trim:
+            cutoff = model.top - source.reduce(tally_scores, model).exceeded_by(kind.trim)
+        moments = source.reduce(summarise, kind.full, model, cutoff)
+        model = _model_of(past + moments, kind)
+        # A single Gaussian's peak follows its determinant, and is known a pass sooner.
+        now = (
+            model.top / source.n_features
+            if single
+            else moments.log_likelihood / moments.weights.sum()
+        )
+        if abs(now - before) < _TOLERANCE:
+            break
+        before = now
+    return model
+
+
+def _start_mixture(source: Source, kind: Kind) -> Mixture:
+    """k-means and then EM on a sample, which leaves few passes over all the rows."""
+    whole = source.reduce(summarise, False)
+    check_all_seen(whole, source.names)
+    rng = np.random.default_rng(kind.seed)
+    size = min(max(_SAMPLE_ROWS, 16 * kind.n_components), source.n_rows)
+    sample = source.take(np.sort(rng.choice(source.n_rows, size, replace=False)))
+    # Incidents must not get a component of their own, where they would look likely.
+    screen = Mixture.from_moments(whole, None)
+    cutoff = -np.inf
+    if kind.trim:
+        screen, scores = fit(source, replace(kind, n_components=1))
+        cutoff = screen.top - scores.exceeded_by(0)
+    sample = sample[screen.score(Rows(sample)) > cutoff]
+    if len(sample) == 0:
+        return Mixture.from_moments(whole.as_full() if kind.full else whole, kind.shrinkage)
+
+    spread = np.sqrt(screen.moments.variances[0] + screen.ridge[0])
+    points = np.nan_to_num((sample - screen.moments.means[0]) / spread).astype(
+        np.float32, order="C"
+    )
+    columns, labels = np.ascontiguousarray(points.T), np.zeros((_RESTARTS, len(points)), np.int32)
+    trials = 2 + int(np.log(kind.n_components))
+    errors = [
+        cluster(points, columns, rng.random((kind.n_components, trials)), own) for own in labels
+    ]
+    best = labels[np.argmin(errors)]
+    parts = [summarise(Rows(sample[best == label]), False) for label in np.unique(best)]
+    fields = ("weights", "counts", "means", "covariances")
+    start = Moments(*(np.concatenate([getattr(part, name) for part in parts]) for name in fields))
+    model = _model_of(start.as_full() if kind.full else start, kind)
+    return _improve(Rows(sample), model, replace(kind, trim=0.0)) if size < source.n_rows else model

@@ -1,0 +1,45 @@
+"""Labels, as a mask of the anomalies."""
+
+from typing import Any
+
+import numpy as np
+
+
+def anomaly_mask(name: str, labels: Any, n_rows: int, anomaly_label: Any = None) -> np.ndarray:
+    """1 or True marks an anomaly and 0 or False a normal row, unless `anomaly_label` says."""
+    values = as_column(name, labels)
+    if len(values) != n_rows:
+        raise ValueError(f"{name} has {len(values):,} labels for {n_rows:,} rows")
+    if values.dtype == bool and anomaly_label is None:
+        return values
+    if values.dtype == object:
+        if not all(isinstance(label, str | int | float | np.generic) for label in values):
+            raise ValueError(f"{name} has a missing label; each row needs one")
+    mask = np.asarray(values == (1 if anomaly_label is None else anomaly_label), bool)
+    if anomaly_label is not None:
+        if (values != values).any():
+            raise ValueError(f"{name} has a missing label; each row needs one")
+    elif np.count_nonzero(values != 0) != np.count_nonzero(mask):
+        found = list(dict.fromkeys(map(repr, values[~mask & (values != 0)][:1000].tolist())))
+        raise ValueError(
+            f"{name} must hold 1 for an anomaly and 0 for a normal row; got {', '.join(found[:5])}. "
+            "For other labels, pass the one that marks an anomaly as anomaly_label"
+        )
+    return mask
+
+
+def check_both_kinds(n_anomalies: int, n_rows: int) -> None:
+    if n_anomalies == 0:
+        raise ValueError(
+            "the labels mark no anomaly, so no threshold can be chosen from them; "
+            "without labelled anomalies, set contamination on a GaussianDetector"
+        )
+    if n_anomalies == n_rows:
+        raise ValueError("the labels mark every row as an anomaly; some normal rows are needed")
+
+
+def as_column(name: str, values: Any) -> np.ndarray:
+    column = np.asarray(values)
+    if column.ndim != 1 and column.shape[1:] != (1,):
+        raise ValueError(f"{name} must have the shape (rows,) or (rows, 1); got {column.shape}")
+    return column.reshape(-1)

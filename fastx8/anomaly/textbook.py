@@ -1,0 +1,124 @@
+"""The course's steps, as functions on arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastx8._kernels.anomaly.blocks import count_tasks
+from fastx8._kernels.anomaly.cells import cell_densities, exponentiate
+from fastx8._kernels.anomaly.parameters import INVERSE_SD, MEAN, USUAL, fill_terms
+from fastx8._kernels.anomaly.scoring import score_rows
+from fastx8.anomaly.fitting import Kind, check_all_seen, check_size, single_moments
+from fastx8.anomaly.moments import Moments
+from fastx8.anomaly.rows import Rows, as_rows, feature_label
+
+_DIAGONAL, _FULL = Kind(full=False), Kind(full=True)
+
+
+class PrincipalComponents(NamedTuple):
+    """`eigenvalues` (features,), descending, and `components` (features, features), one a row."""
+
+    eigenvalues: np.ndarray
+    components: np.ndarray
+
+
+def _moments(X: Any, kind: Kind) -> Moments:
+    rows = as_rows(X)
+    check_size(rows, kind)
+    moments = single_moments(rows, kind)
+    if moments.gappy:
+        check_all_seen(moments, rows.names)
+    return moments
+
+
+def estimate_gaussian(X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the population variance of each column of `X` (rows, features). Skips NaN.
+
+    >>> estimate_gaussian([[1, 10], [3, 10]])
+    (array([ 2., 10.]), array([1., 0.]))
+    """
+    moments = _moments(X, _DIAGONAL)
+    return moments.means[0], moments.covariances[0]
+
+
+def log_density(
+    X: ArrayLike, mean: ArrayLike, variance: ArrayLike, per_feature: bool = False
+) -> np.ndarray:
+    """The log density of each row of `X` (rows, features), or of each cell with `per_feature`.
+
+    `mean` and `variance` have one value a feature. A NaN counts as a typical value of its feature,
+    and stays NaN with `per_feature`. A row with an infinity or with no values gets -inf.
+
+    >>> log_density([[0.0, 0.0]], mean=[0, 0], variance=[1, 1]).round(4)
+    array([-1.8379])
+    """
+    return _density(as_rows(X), mean, variance, per_feature, as_logs=True)
+
+
+def gaussian_density(
+    X: ArrayLike, mean: ArrayLike, variance: ArrayLike, per_feature: bool = False
+) -> np.ndarray:
+    """The exponential of `log_density`. With many features it underflows or overflows.
+
+    >>> gaussian_density([[0.0, 1.0]], mean=[0, 0], variance=[1, 1], per_feature=True).round(4)
+    array([[0.3989, 0.242 ]])
+    """
+    return _density(as_rows(X), mean, variance, per_feature, as_logs=False)
+
+
+def _density(rows: Rows, mean: Any, variance: Any, per_feature: bool, as_logs: bool) -> np.ndarray:
+    n_features = rows.n_features
+    terms, peaks = np.empty((1, 4, n_features)), np.zeros(1)
+    terms[0, MEAN] = _per_feature("mean", mean, n_features)
+    terms[0, INVERSE_SD] = variance = _per_feature("variance", variance, n_features)
+    terms[0, USUAL] = 1
+    if not fill_terms(terms, peaks):
+        mean = terms[0, MEAN]
+        worst = (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).argmin()
+        raise ValueError(
+            f"mean must be finite and variance positive; {feature_label(rows.names, worst)} has "
+            f"{mean[worst]} and {variance.flat[worst]}. GaussianDetector takes constant columns"
+        )
+    out = np.empty((n_features, rows.n_rows) if per_feature else rows.n_rows)
+    cost = n_features + 2
+    for start, flat, layout in rows.chunks(cost):
+        n_tasks = count_tasks(layout[0], cost)
+        if per_feature:
+            cell_densities(flat, layout, terms[0], as_logs, out, start, n_tasks)
+        else:
+            part = out[start : start + layout[0]]
+            score_rows(flat, layout, terms, peaks, None, None, part, n_tasks)
+            if not as_logs:
+                exponentiate(part)
+    return out.T
+
+
+def _per_feature(name: str, values: Any, n_features: int) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiu":
+        raise TypeError(f"{name} must hold numbers; got {array.dtype}")
+    if array.shape != (n_features,):
+        if array.size != n_features or max(array.shape, default=1) != n_features:
+            raise ValueError(f"X has {n_features} features, but {name} has the shape {array.shape}")
+        return array.reshape(n_features)
+    return array
+
+
+def principal_components(X: ArrayLike) -> PrincipalComponents:
+    """The eigenvalues and eigenvectors of the correlation matrix of `X` (rows, features).
+
+    A constant column adds an eigenvalue of 0. Each component's largest entry is positive.
+
+    >>> principal_components([[1, 2], [2, 4], [3, 6]]).eigenvalues.round(6)
+    array([2., 0.])
+    """
+    covariance = _moments(X, _FULL).covariances[0]
+    spread = np.sqrt(covariance.diagonal())
+    spread[spread == 0] = 1
+    covariance /= spread
+    covariance /= spread[:, None]
+    eigenvalues, vectors = np.linalg.eigh(covariance)
+    components = vectors.T[::-1]
+    components *= np.copysign(1, components.max(axis=1) + components.min(axis=1))[:, None]
+    return PrincipalComponents(np.maximum(eigenvalues[::-1], 0), components)
