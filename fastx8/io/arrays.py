@@ -7,6 +7,7 @@ import numpy as np
 
 from fastx8._validation import require_memory
 from fastx8.io.files import File
+from fastx8.io.matlab import check_structure
 
 
 def read_arrays(file: File) -> dict[str, Any]:
@@ -25,6 +26,7 @@ def read_arrays(file: File) -> dict[str, Any]:
 def _read_mat(file: File) -> dict[str, Any]:
     from scipy.io import loadmat
 
+    check_structure(file.path.read_bytes())
     variables = loadmat(str(file.path), appendmat=False)
     return {name: _checked(value) for name, value in variables.items() if name[:2] != "__"}
 

@@ -120,6 +120,8 @@ class Columns:
                 break
             del arrays
             fields = self._rescued(fields, faults)
+        if not len(arrays[0]):
+            raise self.file.error("the file holds no rows")
         return [field.finish(array) for field, array in zip(fields, arrays, strict=True)]
 
     def _judge(self, fields: list[Field], gappy: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -149,7 +151,7 @@ class Columns:
 
 
 def read_columns(file: File, reader: Callable[[Columns], Any], **text_options: Any) -> Any:
-    """Call `reader` on a file's columns, and again on a tidy copy if DuckDB cannot parse the text."""
+    """Call `reader` on a file's columns, and again on a tidy copy of text that DuckDB refuses."""
     import duckdb
 
     text = TextTable(file, **text_options) if file.format == "text" else None

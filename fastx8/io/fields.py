@@ -133,7 +133,7 @@ def _lookup(position: int, words: dict[str, int]) -> str:
 
 
 def labels(position: int) -> Field:
-    """Gives int64: the file's whole numbers, or 1 and 0 for words such as "anomaly" and "normal"."""
+    """Gives int64: the file's whole numbers, or 1 and 0 for words like "anomaly" and "normal"."""
     number = _lookup(position, _LABEL_WORDS)
     value = f"CASE WHEN ({number}) % 1 = 0 THEN TRY_CAST({number} AS BIGINT) END"
     return Field(position, value, lambda _: "a label is needed: 1 for an anomaly, 0 for normal")

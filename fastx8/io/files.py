@@ -49,6 +49,14 @@ class File:
     def error(self, problem: str, place: str = "") -> ValueError:
         return ValueError(f"{self.name}{place and ', '}{place}: {problem}")
 
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Put the file's name on the complaints of code that knows only arrays."""
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            raise self.error(str(error)) from None
+
 
 @contextmanager
 def open_file(path: StrPath) -> Iterator[File]:

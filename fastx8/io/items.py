@@ -36,6 +36,10 @@ def read_items(
         if file.holds_arrays:
             ids, titles = _from_variables(file, item, title)
         else:
+            if header is None and any(
+                isinstance(c, str) and not c.isdigit() for c in (item, title)
+            ):
+                header = True  # with no numbers in the file, nothing else would show it
             options = {"separator": separator, "header": header, "encoding": encoding}
             ids, titles = read_columns(
                 file, lambda columns: _from_columns(columns, item, title), titles=True, **options
@@ -48,8 +52,9 @@ def read_items(
     return found
 
 
-def _usual_positions(names: list[str]) -> dict[str, int | None]:
-    item = usual_column(names, "item")
+def _usual_positions(file: File, names: list[str]) -> dict[str, int | None]:
+    with file.naming():
+        item = usual_column(names, "item")
     return {
         "item": first_named(names, ("id", "ids", "sku")) if item is None else names.index(item),
         "title": first_named(names, (*TITLES, "titles")),
@@ -61,7 +66,9 @@ def _no_column(file: File, role: str, names: list[str]) -> ValueError:
 
 
 def _from_columns(columns: Columns, item: Any, title: Any) -> tuple[np.ndarray, np.ndarray]:
-    usual = _usual_positions(columns.names) if columns.names else {"item": 0, "title": 1}
+    usual = (
+        _usual_positions(columns.file, columns.names) if columns.names else {"item": 0, "title": 1}
+    )
     at = []
     for role, given in (("item", item), ("title", title)):
         column = usual[role] if given is None else given
@@ -75,7 +82,7 @@ def _from_columns(columns: Columns, item: Any, title: Any) -> tuple[np.ndarray, 
 def _from_variables(file: File, item: Any, title: Any) -> tuple[np.ndarray, list[str]]:
     variables = read_arrays(file)
     names = list(variables)
-    usual = _usual_positions([name.removesuffix("s") for name in names])
+    usual = _usual_positions(file, [name.removesuffix("s") for name in names])
     found = []
     for role, given in (("item", item), ("title", title)):
         position = usual[role]
@@ -87,4 +94,6 @@ def _from_variables(file: File, item: Any, title: Any) -> tuple[np.ndarray, list
     if len(ids) != len(titles):
         raise file.error(f"it has {len(ids)} ids and {len(titles)} titles")
     # MATLAB pads the rows of a character array, and wraps each string of a cell array.
-    return as_ids(ids, "item"), ["".join(map(str, np.ravel(text))).strip() for text in titles]
+    with file.naming():
+        ids = as_ids(ids, "item")
+    return ids, ["".join(map(str, np.ravel(text))).strip() for text in titles]

@@ -92,18 +92,15 @@ def find_layout(
     return Layout(separator, names, len(names), below[0][0], [cells for _, cells in below])
 
 
-def _filled_rows(lines: list[str], separator: str) -> list[Row]:
-    rows = []
-    for quoted in (True, False):
-        rows = []
-        try:
-            for line, cells in split_rows(lines, separator, quoted):
-                if not is_blank(cells):
-                    rows.append((line, [cell.strip() for cell in cells]))
-        except csv.Error:  # a stray quote, or the sample's end inside a cell
-            if len(rows) < len(lines) // 2 or len(rows) < 2:
-                continue
-        break
+def _filled_rows(lines: list[str], separator: str, quoted: bool = True) -> list[Row]:
+    rows: list[Row] = []
+    try:
+        for line, cells in split_rows(lines, separator, quoted):
+            if not is_blank(cells):
+                rows.append((line, [cell.strip() for cell in cells]))
+    except csv.Error:  # a stray quote, or the sample's end inside a cell
+        if len(rows) < max(2, len(lines) // 2):
+            return _filled_rows(lines, separator, quoted=False)
     return rows
 
 

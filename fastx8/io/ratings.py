@@ -1,7 +1,6 @@
 """Ratings from a file: one a row, or as a matrix."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -66,15 +65,6 @@ def read_ratings(
         return read_columns(file, from_columns, **options)
 
 
-@contextmanager
-def _naming(file: File) -> Iterator[None]:
-    """Put the file's name on the complaints of code that knows only arrays."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise file.error(str(error)) from None
-
-
 def _positions(columns: Columns, given: dict[str, Any]) -> dict[str, int]:
     wide = "for a matrix of users × items, pass missing=VALUE"
     if columns.names is None and columns.width > 4 and given["rating"] is None:
@@ -93,7 +83,7 @@ def _positions(columns: Columns, given: dict[str, Any]) -> dict[str, int]:
         found |= dict(zip(unnamed, free if columns.width <= 4 else [], strict=False))
     else:
         names = [columns.names[position] for position in free]
-        with _naming(columns.file):
+        with columns.file.naming():
             usual = {role: usual_column(names, role) for role in unnamed}
         found |= {role: free[names.index(name)] for role, name in usual.items() if name}
     for role in ("user", "item", "rating"):
@@ -117,7 +107,7 @@ def _from_rows(columns: Columns, given: dict[str, Any], decimal: str | None) -> 
     ):
         wanted.append(fields.times(columns, time))
     (users, user_ids), (items, item_ids), values, *times = columns.read(wanted)
-    with _naming(columns.file):
+    with columns.file.naming():
         values = as_values(values, "the ratings")
         return Ratings.from_codes(
             users, items, values, *times, user_ids=user_ids, item_ids=item_ids
@@ -147,7 +137,7 @@ def _from_wide(
     if columns.names:
         column_ids = fields.as_written([columns.names[position] for position in kept])
 
-    with _naming(columns.file):
+    with columns.file.naming():
         at_row, at_column, values, _ = matrix_entries(np.array(cells).T, None, missing)
         column_codes, column_ids = encode(column_ids, "the header")
         sides = [(row_codes[at_row], row_ids), (column_codes[at_column], column_ids)]
@@ -167,20 +157,20 @@ def _from_variables(
 ) -> Ratings:
     variables = read_arrays(file)
     singular = {name.removesuffix("s"): name for name in variables}
-    with _naming(file):
+    with file.naming():
         names = {
             role: singular.get(usual_column(list(singular), role)) if column is None else column
             for role, column in given.items()
         }
     if variable is None and all(names[role] for role in ("user", "item", "rating")):
         flat = [pick_variable(file, variables, name, role) for role, name in names.items() if name]
-        with _naming(file):
+        with file.naming():
             return Ratings.from_arrays(*map(np.ravel, flat))
 
     name = main_variable(file, variables, variable, "Y")
     matrix, mask = variables[name], variables.get("R") if name == "Y" else None
     is_mat = file.format == "mat"
-    with _naming(file):
+    with file.naming():
         if mask is None and missing is None and rows is None and _lists_ratings(matrix):
             return Ratings.from_arrays(*matrix.T)
         rows = rows or ("items" if is_mat or mask is not None else "users")

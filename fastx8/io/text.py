@@ -35,19 +35,29 @@ class TextTable:
             raise ValueError(f"separator must be 1 to 4 ASCII characters; got {separator!r}")
         self.file = file
         self.encoding = encoding or _encoding_of(file)
-        self.layout = find_layout(file, self._first_lines(), separator, header, titles)
+        self._line_ends: object = None
+        lines = self._first_lines()
+        self.layout = find_layout(file, lines, separator, header, titles)
         if self.layout.width > MAX_COLUMNS:
             raise file.error(
                 f"it has {self.layout.width:,} columns; the limit for text is {MAX_COLUMNS:,}, "
                 "so save it as .npy"
             )
-        # In MovieLens's u.item and movies.dat a title may well start with a quote.
         separator = self.layout.separator
-        self.quoted = len(separator) == 1 and (separator != "|" or self.layout.names is not None)
+        self.quoted = len(separator) == 1
         self.is_tidy = False
         self._source = file.path, separator, self.layout.first_line - 1
-        if self.encoding != "utf-8-sig" or separator == ID_AND_TITLE:
+        can_skip = self._can_skip(lines[: self.layout.first_line - 1])
+        if not can_skip or self.encoding != "utf-8-sig" or separator == ID_AND_TITLE:
             self.tidy()
+
+    def _can_skip(self, top: list[str]) -> bool:
+        """DuckDB miscounts lines with odd quotes or mixed ends, and would lose rows unseen."""
+        try:
+            n_rows = len(list(split_rows(top, self.layout.separator)))
+        except csv.Error:
+            return False
+        return n_rows == len(top) and not isinstance(self._line_ends, tuple)
 
     def _open(self) -> TextIO:
         try:
@@ -60,7 +70,7 @@ class TextTable:
             number = 0
             try:
                 while line := stream.readline(MAX_LINE_BYTES):
-                    number += 1
+                    number, self._line_ends = number + 1, stream.newlines
                     if len(line) == MAX_LINE_BYTES:
                         problem = f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
                         raise self.file.error(problem, f"line {number}")
@@ -137,8 +147,14 @@ class TextTable:
     def tidy(self) -> None:
         """Rewrite the rows as plain CSV: one encoding, one line end, no runs of spaces."""
         copy = self.file.scratch / "tidy"
-        with open(copy, "w", encoding="utf-8", newline="") as target:
-            csv.writer(target, lineterminator="\n").writerows(cells for _, cells in self.rows())
+        try:
+            with open(copy, "w", encoding="utf-8", newline="") as target:
+                csv.writer(target, lineterminator="\n").writerows(row for _, row in self.rows())
+        except ValueError:
+            if not self.quoted or self.layout.separator not in "\t|":
+                raise
+            self.quoted = False  # files with these separators often take a quote as plain text
+            self.tidy()
         self.is_tidy = True
         self._source = copy, ",", 0
 
