@@ -1,7 +1,8 @@
 """The detector: fitting, thresholds, flags and reasons, under scikit-learn's protocol."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,29 @@ from fastx8.anomaly.mixture import Mixture
 from fastx8.anomaly.rows import Source, as_rows
 from fastx8.anomaly.tally import tally_scores, threshold_for
 from fastx8.anomaly.thresholds import Goal, Reducible, Scored, Threshold, search
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class _Unavailable(AttributeError, ValueError):
+    pass
+
+
+def _for_one_gaussian(method: Method) -> Method:
+    """Hide a method from other kinds, since scikit-learn finds out what it can use by `hasattr`."""
+
+    class Guard:
+        __doc__, __wrapped__ = method.__doc__, method
+
+        def __get__(self, detector: Any, owner: Any = None) -> Any:
+            if detector is not None and (detector.n_components != 1 or detector.trim != 0):
+                raise _Unavailable(
+                    f"{method.__name__} needs n_components=1 and trim=0; "
+                    f"got {detector.n_components!r} and {detector.trim!r}: use fit"
+                )
+            return method.__get__(detector, owner)
+
+    return cast(Method, Guard())
 
 
 class GaussianDetector(Estimator):
@@ -69,19 +93,16 @@ class GaussianDetector(Estimator):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn what is normal, and set the threshold from `contamination`. `y` is ignored."""
-        return self._fit_source(as_rows(X))
+        kind = self._kind()
+        return self._fit_source(as_rows(X), kind)
 
+    @_for_one_gaussian
     def partial_fit(self, X: ArrayLike, y: Any = None, *, half_life: float | None = None) -> Self:
         """Add rows to a single Gaussian, and set the threshold from `contamination` again.
 
         With `half_life`, what was learned before loses half its weight for that many new rows.
         """
         kind, before = self._kind(), self._fit if self.__sklearn_is_fitted__() else None
-        if kind.n_components > 1 or kind.trim:
-            raise ValueError(
-                "partial_fit needs n_components=1 and trim=0; "
-                f"got {self.n_components} and {self.trim}: use fit"
-            )
         if half_life is not None:
             half_life = check_number("half_life", half_life, 0, open_low=True)
         rows = as_rows(X) if before is None else before.match(X)
@@ -252,8 +273,7 @@ class GaussianDetector(Estimator):
             check_seed(self.random_state),
         )
 
-    def _fit_source(self, source: Source) -> Self:
-        kind = self._kind()
+    def _fit_source(self, source: Source, kind: fitting.Kind) -> Self:
         with thread_limit(self.n_threads):
             model, scores = fitting.fit(source, kind)
         threshold = threshold_for(model, scores, self.contamination)

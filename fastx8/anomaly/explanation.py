@@ -31,7 +31,7 @@ class Explanation:
         arrays = self.feature, self.observed, self.expected, self.deviation
         return [
             "; ".join(
-                _reason(feature, observed, expected)
+                describe(feature, observed, expected)
                 for rank, (feature, observed, expected, deviation) in enumerate(
                     zip(*row, strict=True)
                 )
@@ -61,7 +61,7 @@ class Explanation:
         return narwhals.from_dict(self.to_dict(), backend=backend).to_native()
 
 
-def _reason(feature: str | int, observed: float, expected: float) -> str:
+def describe(feature: str | int, observed: float, expected: float) -> str:
     name = feature if isinstance(feature, str) else f"column {feature}"
     digits = next((n for n in range(4, 17) if f"{observed:.{n}g}" != f"{expected:.{n}g}"), 4)
     return f"{name} = {observed:.{digits}g} (expected {expected:.{digits}g})"

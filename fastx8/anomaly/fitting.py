@@ -91,23 +91,33 @@ def _model_of(moments: Moments, kind: Kind) -> Mixture:
 
 def _improve(source: Source, model: Mixture, kind: Kind, past: Moments | None = None) -> Mixture:
     """EM. With `trim`, each step leaves out the rows that are then the least likely."""
-    single, cutoff = kind.n_components == 1, -np.inf
-    before = model.top / source.n_features if single else -np.inf
+    cutoff = likelihood = -np.inf
     for _ in range(_MAX_STEPS):
         if kind.trim:
             cutoff = model.top - source.reduce(tally_scores, model).exceeded_by(kind.trim)
         moments = source.reduce(summarise, kind.full, model, cutoff)
-        model = _model_of(past + moments, kind)
-        # A single Gaussian's peak follows its determinant, and is known a pass sooner.
-        now = (
-            model.top / source.n_features
-            if single
-            else moments.log_likelihood / moments.weights.sum()
-        )
-        if abs(now - before) < _TOLERANCE:
+        before, model = model, _model_of(past + moments, kind)
+        if kind.n_components == 1:
+            change = _step_size(before, model)
+        else:
+            earlier, likelihood = likelihood, moments.log_likelihood / moments.weights.sum()
+            change = abs(likelihood - earlier)
+        if change < _TOLERANCE:
             break
-        before = now
     return model
+
+
+def _step_size(before: Mixture, after: Mixture) -> float:
+    """How far one Gaussian has moved or narrowed. Its likelihood can stall long before it does."""
+    old, new = before.moments, after.moments
+    with np.errstate(over="ignore"):
+        moves = (new.means - old.means) ** 2 / (new.variances + after.ridge)
+    return max(moves.mean() ** 0.5, abs(after.top - before.top) / moves.size)
+
+
+def sample_of(source: Source, size: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `size` rows, in order. Which ones does not depend on the partitions."""
+    return source.take(np.sort(rng.choice(source.n_rows, min(size, source.n_rows), replace=False)))
 
 
 def _start_mixture(source: Source, kind: Kind) -> Mixture:
@@ -115,8 +125,8 @@ def _start_mixture(source: Source, kind: Kind) -> Mixture:
     whole = source.reduce(summarise, False)
     check_all_seen(whole, source.names)
     rng = np.random.default_rng(kind.seed)
-    size = min(max(_SAMPLE_ROWS, 16 * kind.n_components), source.n_rows)
-    sample = source.take(np.sort(rng.choice(source.n_rows, size, replace=False)))
+    size = max(_SAMPLE_ROWS, 16 * kind.n_components)
+    sample = sample_of(source, size, rng)
     # Incidents must not get a component of their own, where they would look likely.
     screen = Mixture.from_moments(whole, None)
     cutoff = -np.inf

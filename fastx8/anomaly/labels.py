@@ -12,18 +12,17 @@ def anomaly_mask(name: str, labels: Any, n_rows: int, anomaly_label: Any = None)
         raise ValueError(f"{name} has {len(values):,} labels for {n_rows:,} rows")
     if values.dtype == bool and anomaly_label is None:
         return values
-    if values.dtype == object:
-        if not all(isinstance(label, str | int | float | np.generic) for label in values):
-            raise ValueError(f"{name} has a missing label; each row needs one")
+    plain = str | int | float | np.generic
+    if (values.dtype == object and not all(isinstance(label, plain) for label in values)) or (
+        anomaly_label is not None and (values != values).any()
+    ):
+        raise ValueError(f"{name} has a missing label; each row needs one")
     mask = np.asarray(values == (1 if anomaly_label is None else anomaly_label), bool)
-    if anomaly_label is not None:
-        if (values != values).any():
-            raise ValueError(f"{name} has a missing label; each row needs one")
-    elif np.count_nonzero(values != 0) != np.count_nonzero(mask):
+    if anomaly_label is None and np.count_nonzero(values != 0) != np.count_nonzero(mask):
         found = list(dict.fromkeys(map(repr, values[~mask & (values != 0)][:1000].tolist())))
         raise ValueError(
-            f"{name} must hold 1 for an anomaly and 0 for a normal row; got {', '.join(found[:5])}. "
-            "For other labels, pass the one that marks an anomaly as anomaly_label"
+            f"{name} must hold 1 for an anomaly and 0 for a normal row; got {', '.join(found[:5])}"
+            ". For other labels, pass the one that marks an anomaly as anomaly_label"
         )
     return mask
 

@@ -48,9 +48,7 @@ class Mixture:
                 self.terms[:, USUAL] = moments.covariances / self.terms[:, INVERSE_SD]
         self.peaks = np.log(self.weights)
         if not fill_terms(self.terms, self.peaks):
-            raise ValueError(
-                "the covariance is singular or overflows: raise shrinkage, and keep X within 1e150"
-            )
+            raise ValueError("the covariance is beyond a float's range; rescale the columns of X")
         self.top = float(np.logaddexp.reduce(self.peaks))
         self.row_cost = row_cost(*ridge.shape, self.full)
         self.has_unseen = not moments.counts.any(axis=0).all()
@@ -68,7 +66,7 @@ class Mixture:
             pooled = (shares * moments.variances).sum(axis=0)
             variance = pooled + (shares * (moments.means - mean) ** 2).sum(axis=0)
         if shrinkage is not None:
-            ridge = np.tile(shrinkage * variance, (n_components, 1))
+            ridge = np.tile(max(shrinkage, 1e-12) * variance, (n_components, 1))
         elif n_components > 1 or moments.full:
             # Against the spread within components, or regimes far apart would blur each other.
             rates = np.clip(0.1 * n_features / moments.weights, 1e-6, 0.1)
@@ -147,7 +145,7 @@ class Mixture:
         return _as_strips(self.gap_tables[:, PRECISION, :, : self.ridge.shape[1]])
 
     def blame(self, rows: Rows, n_top: int) -> tuple[np.ndarray, np.ndarray]:
-        """The worst features' positions, and their observed values, expected ones and deviations."""
+        """The worst features' positions, and their observed, expected and standardised values."""
         features, out = np.empty((rows.n_rows, n_top), np.int64), np.empty((3, rows.n_rows, n_top))
         parameters = self.terms, self.peaks, self._precision_strips, self.gap_tables
         cost = 4 * self.row_cost + n_top * rows.n_features

@@ -89,9 +89,14 @@ def _flatten(table: np.ndarray) -> tuple[np.ndarray, Layout]:
 
 
 def as_rows(X: Any, names: Sequence[str] | None = None) -> Rows:
-    """Check `X`. If it has column names, `names` picks and orders its columns."""
+    """Check `X`. If it has column names, `names` picks and orders its columns.
+
+    `Rows` pass through: whoever made them has done that.
+    """
     if type(X) is np.ndarray:
         rows = Rows(_as_matrix(X))
+    elif type(X) is Rows:
+        return X
     elif hasattr(X, "feature_names") and hasattr(X, "__array__"):
         rows = _from_named_array(_as_matrix(X), X.feature_names, names)
     elif not isinstance(X, np.ndarray) and (frame := as_frame(X)) is not None:
