@@ -54,7 +54,7 @@ def _checked(array: Any) -> Any:
 
 def pick_variable(file: File, variables: dict[str, Any], name: str, argument: str) -> Any:
     if name not in variables:
-        raise file.error(f"found no variable {name!r} for {argument}; it has {list(variables)}")
+        raise file.lacks(f"found no variable {name!r} for {argument}; it has {list(variables)}")
     return variables[name]
 
 

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._validation import require_memory
 from fastx8.io.files import File
 from fastx8.io.names import plain
 from fastx8.io.sql import connect, file_list
 from fastx8.io.text import TextTable
 
 _SAMPLE_ROWS = 100
+_CELLS_PER_FETCH = 2**24
+_ROW_GROUP = 2**20  # the most that writers usually put in one; a smaller slice would repeat work
 
 
 @dataclass
@@ -52,6 +55,10 @@ class Columns:
             self.sample = self.run(f"SELECT {texts}").fetchall()
             if not self.sample:
                 raise file.error("the file holds no rows")
+            count = "SELECT num_rows FROM parquet_file_metadata({})".format
+            sizes = (connection.sql(count(file_list([part]))).fetchall() for part in file.parts)
+            self._part_sizes = [size[0][0] for size in sizes]
+            require_memory(4.0 * sum(self._part_sizes), f"{file.name}: one column of it")
 
     @property
     def width(self) -> int:
@@ -82,7 +89,7 @@ class Columns:
         if re.fullmatch("[0-9]{1,9}", str(column)) and int(column) < self.width:
             return int(column)
         known = f"the columns are {names[:50]}" if names else "there is no header"
-        raise self.file.error(
+        raise self.file.lacks(
             f"found no column {column!r} for {argument}; {known}, "
             f"at positions 0 to {self.width - 1}"
         )
@@ -92,7 +99,24 @@ class Columns:
 
     def _fetch(self, values: Sequence[str], scan: str | None = None) -> list[np.ndarray]:
         selected = ", ".join(f"{value} AS v{n}" for n, value in enumerate(values))
-        return list(self.run(f"SELECT {selected} FROM {{rows}}", scan).fetchnumpy().values())
+        query = f"SELECT {selected} FROM {{rows}}"
+        if self.text or sum(self._part_sizes) * len(values) <= _CELLS_PER_FETCH:
+            return list(self.run(query, scan).fetchnumpy().values())
+        return self._fetch_in_slices(query, max(_CELLS_PER_FETCH // len(values), _ROW_GROUP))
+
+    def _fetch_in_slices(self, query: str, n_rows: int) -> list[np.ndarray]:
+        """DuckDB holds a result twice over while it hands it out, and keeps the memory after."""
+        arrays: list[Any] = []
+        end = 0
+        for part, size in enumerate(self._part_sizes):
+            for first in range(0, size, n_rows):
+                rows = f"file_row_number BETWEEN {first} AND {first + n_rows - 1}"
+                pieces = self.run(f"{query} WHERE file_index = {part} AND {rows}").fetchnumpy()
+                total, start, end = sum(self._part_sizes), end, end + min(n_rows, size - first)
+                arrays = arrays or [np.ma.empty(total, piece.dtype) for piece in pieces.values()]
+                for array, piece in zip(arrays, pieces.values(), strict=True):
+                    array[start:end] = piece
+        return arrays
 
     def _fetch_fields(self, fields: list[Field]) -> list[np.ndarray]:
         import duckdb

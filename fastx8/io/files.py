@@ -29,6 +29,10 @@ _UNSUPPORTED = {
 }
 
 
+class MissingColumnError(ValueError):
+    """The caller named a column or a variable that the file does not have."""
+
+
 @dataclass
 class File:
     """`name` is what the caller said; `parts` are plain files on disk that hold the content."""
@@ -48,6 +52,9 @@ class File:
 
     def error(self, problem: str, place: str = "") -> ValueError:
         return ValueError(f"{self.name}{place and ', '}{place}: {problem}")
+
+    def lacks(self, problem: str) -> MissingColumnError:
+        return MissingColumnError(f"{self.name}: {problem}")
 
     @contextmanager
     def naming(self) -> Iterator[None]:

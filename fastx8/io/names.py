@@ -5,16 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 
 from fastx8._columns import USUAL_NAMES
+from fastx8._frames import LABELS, ROW_KEYS
 
 TITLES = ("title", "movietitle", "booktitle", "name", "itemname", "productname", "description")
-LABELS = ("label", "labels", "isanomaly", "anomaly", "anomalous", "isoutlier", "outlier")
 # These may as well name a metric, so they are labels only if they hold nothing but 0 and 1.
 WEAK_LABELS = ("y", "class", "target", "incident")
-ROW_KEYS = (
-    *USUAL_NAMES["timestamp"],
-    *("epoch", "unixtime", "timegenerated", "host", "hostname", "server", "machine", "node"),
-    *("instance", "pod", "device", "ip", "id", "index", "row", "unnamed0"),
-)
 _USUAL = {*TITLES, *LABELS, *ROW_KEYS, *(name for role in USUAL_NAMES.values() for name in role)}
 
 GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")

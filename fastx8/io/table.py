@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._frames import LABELS, is_identifier
 from fastx8.io import fields
 from fastx8.io.arrays import main_variable, pick_variable, read_arrays
 from fastx8.io.columns import Columns, read_columns
 from fastx8.io.files import File, StrPath, open_file
-from fastx8.io.names import LABELS, ROW_KEYS, WEAK_LABELS, first_named, plain
+from fastx8.io.names import WEAK_LABELS, first_named, plain
 from fastx8.io.sql import literal
 
 Column = str | int
 
-_KEY_SUFFIX = re.compile(r"(?i:[\W_](id|timestamp|date|datetime|host|hostname|at))$|[a-z]I[dD]$")
-_CLOCK_WORD = re.compile(r"(^|[\W_])(time|timestamp|ts|epoch|unix)($|[\W_])|[a-z]Time$", re.I)
-_EPOCH_2000 = 946_684_800
 # A number however it is written, with or without a unit: 12, 1.234,5, 45%, 12 ms, $3, true.
 _MEASUREMENT = (
     r"\s*([-+$€£<>]?\s*[.,]?\p{Nd}+([,'’\pZ]\p{Nd}{3})*(\.\p{Nd}{3})*?([.,]\p{Nd}*)?(e[-+]?\d+)?"
@@ -93,6 +91,20 @@ def read_table(
         )
 
 
+def read_labels(path: StrPath) -> np.ndarray:
+    """The labels in a file of their own: its label column, or else its last."""
+
+    def from_columns(columns: Columns) -> np.ndarray:
+        (position,) = _label_position(columns, None, set()) or [columns.width - 1]
+        return columns.read([fields.labels(position)])[0]
+
+    with open_file(path) as file:
+        if file.holds_arrays:
+            variables = read_arrays(file)
+            return np.ravel(variables[main_variable(file, variables, None, "y")])
+        return read_columns(file, from_columns)
+
+
 def _from_columns(
     columns: Columns,
     features: Sequence[Column] | None,
@@ -159,17 +171,14 @@ def _metrics_among(columns: Columns, positions: list[int]) -> list[int]:
 
 
 def _identifies_rows(columns: Columns, position: int) -> bool:
-    name = columns.names[position] if columns.names else ""
-    if plain(name) in (*ROW_KEYS, *LABELS) or _KEY_SUFFIX.search(name) or "__index_level" in name:
-        return True
-    if position == 0 and columns.names and not name:  # the index that pandas and R write
-        return True
-    is_clock = _CLOCK_WORD.search(name)
-    if is_clock or position == 0:  # event_time, as opposed to response_time
-        times = [float(cell) for cell in columns.sample_of(position) if _PLAIN.fullmatch(cell)]
-        is_epoch = len(times) > 1 and _EPOCH_2000 < min(times) < max(times) < 1.1 * min(times)
-        return is_epoch and bool(is_clock or times == sorted(times))
-    return False
+    def numbers() -> list[float]:
+        return [float(cell) for cell in columns.sample_of(position) if _PLAIN.fullmatch(cell)]
+
+    if columns.names is None:  # only its values can show that the first column is a clock
+        is_rising = position == 0 and len(numbers()) > 1 and numbers() == sorted(set(numbers()))
+        return is_rising and is_identifier("unix time", numbers)
+    name = columns.names[position]
+    return is_identifier(name, numbers) if name else position == 0  # the index that pandas writes
 
 
 def _holds_numbers(columns: Columns, position: int) -> bool:
@@ -225,7 +234,7 @@ def _from_variables(
         return Table(X, labels=labels)
     for column in (*(features or ()), *carry):
         if not re.fullmatch("[0-9]{1,9}", str(column)) or int(column) >= X.shape[1]:
-            raise file.error(f"{name} has the columns 0 to {X.shape[1] - 1}; got {column!r}")
+            raise file.lacks(f"{name} has the columns 0 to {X.shape[1] - 1}; got {column!r}")
     carried = [int(column) for column in carry]
     metrics = [int(column) for column in features or sorted({*range(X.shape[1])} - {*carried})]
     texts = {f"column_{p}": X[:, p].astype(str).astype(object) for p in carried}

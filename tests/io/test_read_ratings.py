@@ -172,10 +172,16 @@ def test_parquet_keeps_its_types(tmp_path):
         fx.read_ratings(path)
 
 
-def test_a_folder_of_parquet_files(tmp_path):
+@pytest.mark.parametrize("slice_rows", [1, 2**20])
+def test_a_folder_of_parquet_files(tmp_path, monkeypatch, slice_rows):
+    monkeypatch.setattr("fastx8.io.columns._CELLS_PER_FETCH", slice_rows)
+    monkeypatch.setattr("fastx8.io.columns._ROW_GROUP", slice_rows)
     FRAME[:2].write_parquet(tmp_path / "a.parquet")
-    FRAME[2:].write_parquet(tmp_path / "b.parquet")
+    FRAME[2:, ::-1].write_parquet(tmp_path / "b.parquet")
     assert rows_of(tmp_path) == ROWS
+    FRAME.with_columns(user=pl.Series([1, None, 2, 3])).write_parquet(tmp_path / "c.parquet")
+    with pytest.raises(ValueError, match=r"row 6, column 1 \('user'\): found an empty cell"):
+        fx.read_ratings(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,11 @@ def test_the_caller_can_name_columns(file_of):
         fx.read_table(path, features=["disk"])
 
 
+def test_a_clock_without_a_header(file_of):
+    table = fx.read_table(file_of("1700000000,1.5\n1700000060,2\n"))
+    assert (table.X.tolist(), list(table.carried)) == ([[1.5], [2]], ["column_0"])
+
+
 def test_rows_without_values_keep_their_place(file_of):
     assert_array_equal(fx.read_table(file_of("1,2\n,\n3,4\n,\n")), [[1, 2], [np.nan] * 2, [3, 4]])
     assert_array_equal(fx.read_table(file_of("cpu\n1\n\n3\n\n")), [[1], [np.nan], [3]])
