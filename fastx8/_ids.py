@@ -126,7 +126,10 @@ class IdIndex:
 
     def find(self, values: Any) -> np.ndarray:
         """The int32 position of each id, or -1 where it is unknown."""
-        ids = as_ids(values, f"{self.role}s")
+        return self.find_checked(as_ids(values, f"{self.role}s"))
+
+    def find_checked(self, ids: np.ndarray) -> np.ndarray:
+        """`find` for a result of `as_ids`."""
         self._check_kind(ids)
         if self.ids.dtype == object:
             return np.fromiter(map(self._positions.get, ids, repeat(-1)), np.int32, ids.size)

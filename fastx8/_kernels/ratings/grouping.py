@@ -24,6 +24,10 @@ class Rows(NamedTuple):
     def of(cls, offsets: np.ndarray, partners: np.ndarray, values: np.ndarray) -> "Rows":
         return cls(read_only(offsets), read_only(partners), read_only(values))
 
+    def __reduce__(self) -> tuple:
+        # Pickling would drop the read-only flags, and every kernel would compile again.
+        return Rows.of, tuple(self)
+
     def counts(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
 

@@ -190,6 +190,16 @@ def bits(typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def trailing_zeros(typing: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a result of `bits`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), codegen
+
+
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of a float vector's lanes, always in the same order."""
 

@@ -1,0 +1,1 @@
+"""Kernels that fit and serve factor models."""

@@ -1,0 +1,188 @@
+"""Turning a request for lists into calls of the top-N kernel, and its codes back into ids."""
+
+from collections.abc import Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from fastx8._ids import IdIndex, as_ids
+from fastx8._kernels.ratings.grouping import Rows, offsets_from
+from fastx8._kernels.recommend.top_n import Barred, Queries, select_top
+from fastx8._kernels.runtime import thread_limit
+from fastx8._rating_inputs import as_values
+from fastx8._validation import check_integer, read_only, require_memory
+from fastx8.recommend.factors import ITEMS, USERS
+from fastx8.recommend.folding import fold_in_user, standardise_new
+from fastx8.recommend.model import Model
+from fastx8.recommend.ranking import Order
+from fastx8.recommend.relevance import grade
+from fastx8.recommend.results import Recommendations, SimilarItems
+
+_NO_OFFSETS, _NO_ITEMS = read_only(np.zeros(0, np.int64)), read_only(np.zeros(0, np.int32))
+_NOTHING_BARRED = Barred(_NO_OFFSETS, _NO_ITEMS, _NO_OFFSETS, _NO_ITEMS, _NO_ITEMS)
+_FIRST_ROW = np.zeros(1, np.int32)
+# A batch is a fraction of a second and a few megabytes, whatever the catalogue's size and n.
+_BATCH_PRODUCTS = 10**10
+_BATCH_ENTRIES = 2**18
+
+
+def _is_one_id(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__iter__")
+
+
+def _listed(ids: Any, name: str) -> np.ndarray:
+    """One id, or any iterable of them, as an array."""
+    if _is_one_id(ids):
+        ids = [ids]
+    elif isinstance(ids, Set | Iterator | Mapping) or not hasattr(ids, "__len__"):
+        ids = list(ids)
+    return as_ids(ids, name)
+
+
+class Request:
+    """The options that all lists share, checked and turned into codes once."""
+
+    def __init__(
+        self,
+        model: Model,
+        n: int,
+        among: Any,
+        exclude: Any,
+        min_ratings: int,
+        order: Order = "preference",
+    ) -> None:
+        self.model, self.barred = model, _NOTHING_BARRED
+        self.unknown_items: dict[Any, None] = {}
+        self.per_user: dict[Any, np.ndarray] = {}
+        allowed = None if among is None else np.unique(self._known(among, "among"))
+        min_ratings = check_integer("min_ratings", min_ratings, low=0)
+        self.catalogue = model.ranker.catalogue(min_ratings, allowed, order)
+        self.n = min(check_integer("n", n), self.catalogue.items.size)
+        if isinstance(exclude, Mapping):
+            # Finding the users refuses ids of the wrong kind, which would silently match nobody.
+            model.indexes[USERS].find(list(exclude))
+            self.per_user = {user: self._known(items, "exclude") for user, items in exclude.items()}
+        elif exclude is not None:
+            self.barred = self.barred._replace(shared=read_only(self._known(exclude, "exclude")))
+
+    def _codes(self, items: np.ndarray) -> np.ndarray:
+        codes = self.model.indexes[ITEMS].find_checked(items)
+        self.unknown_items.update(dict.fromkeys(items[codes < 0].tolist()))
+        return codes
+
+    def _known(self, items: Any, name: str) -> np.ndarray:
+        codes = self._codes(_listed(items, name))
+        return codes[codes >= 0]
+
+    def _select(self, queries: Queries, barred: Barred) -> tuple[np.ndarray, np.ndarray]:
+        return select_top(self.catalogue, queries, barred, self.model.counts[ITEMS].size, self.n)
+
+    def _lists(
+        self, ids: np.ndarray, queries: Queries, barred: Barred, unknown_users: list
+    ) -> Recommendations:
+        model = self.model
+        best = self._select(queries, barred)[0]
+        users, codes, items = ids.repeat(self.n), queries.codes.repeat(self.n), best.ravel()
+        ranks = np.arange(1, self.n + 1, dtype=np.int32)[None].repeat(ids.size, axis=0).ravel()
+        if -1 in best[:, -1:].ravel().tolist():
+            found = items >= 0
+            users, codes, items, ranks = users[found], codes[found], items[found], ranks[found]
+        ratings = model.rating.predict(model.scale, codes, items, queries.factors)
+        item_ids = model.indexes[ITEMS].ids.take(items)
+        return Recommendations(
+            users, item_ids, ranks, ratings, unknown_users, list(self.unknown_items)
+        )
+
+    def leave_out(self, rated: Rows) -> None:
+        """Bar each user's rated items; `rated` has a row for each user code."""
+        self.barred = Barred(rated.offsets, rated.partners, *self.barred[2:])
+
+    def for_users(self, ids: np.ndarray, codes: np.ndarray) -> Recommendations:
+        barred = self.barred
+        if self.per_user and ids.size:
+            own = [self.per_user.get(user, _NO_ITEMS) for user in ids.tolist()]
+            offsets = offsets_from(np.array([items.size for items in own]))
+            barred = barred._replace(
+                own_offsets=read_only(offsets), own=read_only(np.concatenate(own))
+            )
+        unknown = ids[codes < 0].tolist() if -1 in codes.tolist() else []
+        return self._lists(ids, self.model.ranker.users(codes), barred, unknown)
+
+    def batch_size(self) -> int:
+        by_time = _BATCH_PRODUCTS // max(self.catalogue.tiles.size, 1)
+        return max(min(by_time, _BATCH_ENTRIES // max(self.n, 1)), 256 if self.n < 1024 else 1)
+
+    def batches(
+        self,
+        ids: np.ndarray,
+        codes: np.ndarray,
+        size: int | None = None,
+        n_threads: int | None = None,
+    ) -> Iterator[Recommendations]:
+        size = size or self.batch_size()
+        for start in range(0, ids.size, size):
+            with thread_limit(n_threads):
+                batch = self.for_users(ids[start : start + size], codes[start : start + size])
+            yield batch
+
+    def all_at_once(self, ids: np.ndarray, codes: np.ndarray) -> Recommendations:
+        if ids.size <= 1 or ids.size <= self.batch_size():
+            return self.for_users(ids, codes)
+        most = ids.size * self.n
+        require_memory(28 * most, f"listing {self.n:,} items for {ids.size:,} users at once")
+        dtypes = ids.dtype, self.model.indexes[ITEMS].ids.dtype, np.int32, np.float64
+        columns, filled, unknown_users = [np.empty(most, dtype) for dtype in dtypes], 0, []
+        for batch in self.batches(ids, codes):
+            for column, part in zip(columns, batch.to_dict().values(), strict=True):
+                column[filled : filled + len(batch)] = part
+            filled += len(batch)
+            unknown_users += batch.unknown_users
+        user, item, rank, rating = (column[:filled] for column in columns)
+        return Recommendations(user, item, rank, rating, unknown_users, list(self.unknown_items))
+
+    def for_newcomer(self, ratings: Any, include_rated: bool) -> Recommendations:
+        if not hasattr(ratings, "items"):
+            raise TypeError(f"ratings must map items to ratings; got {type(ratings).__name__}")
+        if self.per_user:
+            raise TypeError("exclude must be a sequence of items here; got a mapping")
+        model, given = self.model, dict(ratings.items())
+        codes = self._codes(as_ids(list(given), "items"))
+        known = np.flatnonzero(codes >= 0)
+        # In item order, so that the order of the mapping cannot change the rounding.
+        known = known[codes[known].argsort()]
+        values = standardise_new(model.scale, as_values(list(given.values()), "ratings")[known])
+        row = Rows.of(np.array([0, known.size]), codes[known], values)
+
+        ranker, tastes = model.ranker, model.ranker.user_tastes
+        if model.relevance is not None:
+            tastes = fold_in_user(model.relevance, row.with_values(grade(values)))
+        factors = fold_in_user(model.rating, row)
+        queries = Queries(_FIRST_ROW, factors, ranker.n_factors, tastes, ranker.common_taste)
+        if not include_rated:
+            self.leave_out(row)
+        return self._lists(np.array([None]), queries, self.barred, [])
+
+    def similar_to(self, item: Any) -> SimilarItems:
+        index = self.model.indexes[ITEMS]
+        code = np.array([index.find_one(item)], np.int32)
+        if code[0] < 0:
+            raise ValueError(f"item {item!r} is not in the model; add its ratings with update")
+        self.leave_out(Rows.of(np.array([0, 1]), code, code))
+        best, scores = self._select(self.model.ranker.items(code), self.barred)
+        found = best >= 0
+        ranks = np.arange(1, found.sum() + 1, dtype=np.int32)
+        similarity = scores[found].astype(float).clip(-1, 1)
+        return SimilarItems(index.ids[best[found]], ranks, similarity, list(self.unknown_items))
+
+
+def find_users(index: IdIndex, users: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and codes of all users, of one, or of many."""
+    if users is None:
+        return index.ids, np.arange(len(index), dtype=np.int32)
+    if _is_one_id(users):
+        code = index.find_one(users)
+        if code >= 0:
+            return index.ids[code : code + 1], np.array([code], np.int32)
+    ids = _listed(users, "users")
+    codes = index.find_checked(ids)
+    return ids.astype(index.ids.dtype, copy=False), codes

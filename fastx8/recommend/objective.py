@@ -1,0 +1,111 @@
+"""The textbook's collaborative-filtering cost, its gradient, and the check of one against the other."""
+
+import math
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fastx8._kernels.ratings.grouping import Rows
+from fastx8._kernels.recommend.gradient import side_gradient
+from fastx8._kernels.recommend.tables import split_rows
+from fastx8._validation import check_number, check_seed, read_only
+from fastx8.ratings import Ratings
+from fastx8.recommend.settings import MAX_FACTORS
+
+
+class Objective:
+    """The cost on one set of ratings, with its work split once."""
+
+    def __init__(self, by_item: Rows, by_user: Rows) -> None:
+        self._sides = [(rows, split_rows(rows.offsets, 12, 100)) for rows in (by_item, by_user)]
+
+    def evaluate(
+        self, items: np.ndarray, users: np.ndarray, reg: float, learning_rate: float | None = None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The cost here, and both gradients or, given a rate, both sets of factors a step on."""
+        items, users = read_only(items), read_only(users)
+        item_cost, item_out = side_gradient(*self._sides[0], items, users, reg, learning_rate)
+        user_cost, user_out = side_gradient(*self._sides[1], users, items, reg, learning_rate)
+        return item_cost + user_cost, item_out, user_out
+
+
+# An optimiser calls `cost_and_gradient` over and over on the same ratings.
+_objectives: WeakKeyDictionary[Ratings, Objective] = WeakKeyDictionary()
+
+
+def _as_factors(factors: Any, n_rows: int, role: str) -> np.ndarray:
+    array = np.asarray(factors)
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{role}_factors must be numbers; got dtype {array.dtype}")
+    if array.ndim != 2 or len(array) != n_rows or not 1 <= array.shape[1] <= MAX_FACTORS:
+        raise ValueError(
+            f"{role}_factors must have a row for each of the {n_rows} {role}s and 1 to "
+            f"{MAX_FACTORS} columns; got shape {array.shape}"
+        )
+    return np.ascontiguousarray(array, np.float64)
+
+
+def cost_and_gradient(
+    item_factors: Any, user_factors: Any, ratings: Ratings, reg: float = 0.0
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """J = ½ Σ (θ·x - y)² + (reg / 2)(Σ‖x‖² + Σ‖θ‖²), and its gradients for items and for users.
+
+    The factors are (n_items, k) and (n_users, k), in the order of `ratings.item_ids` and
+    `ratings.user_ids`. The first sum runs over the ratings alone, as they are.
+
+    >>> cost_and_gradient([[2.0]], [[3.0]], Ratings.from_arrays([1], [1], [5]), reg=0)
+    (0.5, array([[3.]]), array([[2.]]))
+    """
+    if not isinstance(ratings, Ratings):
+        raise TypeError(
+            f"ratings must be a Ratings, such as Ratings.from_matrix(Y, mask=R); "
+            f"got {type(ratings).__name__}"
+        )
+    items = _as_factors(item_factors, ratings.n_items, "item")
+    users = _as_factors(user_factors, ratings.n_users, "user")
+    if items.shape[1] != users.shape[1]:
+        raise ValueError(
+            f"item_factors has {items.shape[1]} columns and user_factors {users.shape[1]}; "
+            "they must have as many"
+        )
+    reg = check_number("reg", reg, low=0)
+    if ratings not in _objectives:
+        _objectives[ratings] = Objective(ratings._by_item, ratings._by_user)
+    result = _objectives[ratings].evaluate(items, users, reg)
+    if not math.isfinite(result[0]):
+        raise ValueError("item_factors and user_factors must be finite and small enough to square")
+    return result
+
+
+class GradientCheck(NamedTuple):
+    """`difference` is ‖numeric - analytic‖ / ‖numeric + analytic‖, below 1e-9 when all is well."""
+
+    difference: float
+    numeric: np.ndarray
+    analytic: np.ndarray
+
+
+def check_gradient(reg: float = 1.5, random_state: int | None = 0) -> GradientCheck:
+    """Compare the gradient with central differences on 4 items, 5 users and 3 factors.
+
+    >>> check_gradient().difference < 1e-9
+    True
+    """
+    n_items, n_users, n_factors, step = 4, 5, 3, 1e-4
+    rng = np.random.default_rng(check_seed(random_state))
+    truth = rng.random((n_items, n_factors)) @ rng.random((n_factors, n_users))
+    half = rng.permutation(truth.size).reshape(truth.shape) % 2
+    ratings = Ratings.from_matrix(truth, mask=half)
+    point = rng.standard_normal((n_items + n_users, n_factors))
+
+    def evaluate(factors: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        return cost_and_gradient(factors[:n_items], factors[n_items:], ratings, reg)
+
+    nudges = step * np.eye(point.size).reshape(-1, *point.shape)
+    numeric = np.array([evaluate(point + h)[0] - evaluate(point - h)[0] for h in nudges]) / (
+        2 * step
+    )
+    analytic = np.concatenate(evaluate(point)[1:]).ravel()
+    difference = np.linalg.norm(numeric - analytic) / np.linalg.norm(numeric + analytic)
+    return GradientCheck(float(difference), numeric, analytic)

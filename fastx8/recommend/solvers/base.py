@@ -1,0 +1,59 @@
+"""What all solvers have in common."""
+
+import numpy as np
+
+from fastx8._validation import require_memory
+from fastx8.recommend.factors import Factorisation
+from fastx8.recommend.settings import Settings
+from fastx8.recommend.training_set import TrainingSet
+
+# With a bias and a gain, 14 and 30 factors fill one and two cache lines.
+_FEW_FACTORS, _MANY_FACTORS = 14, 30
+_MANY_RATINGS = 300_000
+_TABLES_HELD = 8
+
+
+class Solver:
+    # Sweeps without a better validation RMSE before stopping; None where more sweeps never hurt.
+    patience: int | None = 3
+
+    def __init__(self, data: TrainingSet, settings: Settings) -> None:
+        self.data = data
+        self.rng = np.random.default_rng(settings.seed)
+        self.n_ratings = int(data.counts[0].sum())
+        self.n_factors = settings.n_factors or self.default_factors()
+        self.n_iter = settings.n_iter or self.default_sweeps()
+        self.sweeps_done = 0
+        n_rows = sum(map(len, data.counts))
+        require_memory(
+            _TABLES_HELD * 4 * (self.n_factors + 2) * n_rows,
+            f"fitting n_factors={self.n_factors} for {n_rows:,} users and items",
+        )
+
+    def default_factors(self) -> int:
+        return _FEW_FACTORS if self.n_ratings < _MANY_RATINGS else _MANY_FACTORS
+
+    def default_sweeps(self) -> int:
+        raise NotImplementedError
+
+    def sweeps_by_size(self, at_100_thousand: int, at_10_million: int) -> int:
+        """More data needs fewer sweeps, as each sweep learns more."""
+        sweeps = np.interp(
+            np.log10(self.n_ratings), [5, 7], np.log([at_100_thousand, at_10_million])
+        )
+        return round(float(np.exp(sweeps)))
+
+    def scatter(self, factors: np.ndarray, counts: np.ndarray, spread: float) -> None:
+        """Start the factors of rows with ratings at random, to break their symmetry."""
+        noise = self.rng.standard_normal((counts.size, self.n_factors), np.float32)
+        noise *= spread
+        noise[counts == 0] = 0
+        factors[: counts.size, : self.n_factors] = noise
+
+    def sweep(self) -> float:
+        """Improve the model once, and return the cost in squared rating units."""
+        raise NotImplementedError
+
+    def result(self) -> Factorisation:
+        """The model so far, sharing no memory with later sweeps."""
+        raise NotImplementedError

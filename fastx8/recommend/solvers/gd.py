@@ -1,0 +1,67 @@
+"""The textbook's solver: full-batch gradient steps on ratings less their item's mean."""
+
+import math
+
+import numpy as np
+
+from fastx8._kernels.ratings.grouping import transpose
+from fastx8.recommend.factors import PINNED, Factorisation, Side
+from fastx8.recommend.objective import Objective
+from fastx8.recommend.settings import Settings
+from fastx8.recommend.solvers.base import Solver
+from fastx8.recommend.training_set import LocalTrainingSet
+
+_COURSE_RATE = 0.003
+
+
+class GradientDescent(Solver):
+    patience = 30
+
+    def __init__(self, data: LocalTrainingSet, settings: Settings) -> None:
+        super().__init__(data, settings)
+        ratings, scale = data.ratings, data.scale
+        self.reg = 10.0 if settings.reg is None else settings.reg
+        # The cost's curvature grows with the longest row and the scale; the course's step would
+        # diverge on data much larger than the course's.
+        curvature = max(counts.max() for counts in data.counts) * max(scale.deviation, 1)
+        self.learning_rate = settings.learning_rate or min(
+            _COURSE_RATE, 3 / (curvature + 3 * self.reg)
+        )
+        sums = np.bincount(ratings.item_codes, ratings.values, ratings.n_items)
+        counts = ratings.item_counts
+        self.item_means = np.where(counts > 0, sums / counts.clip(1), scale.mean)
+        by_user = ratings._by_user.with_values(ratings.values - self.item_means[ratings.item_codes])
+        self.objective = Objective(transpose(by_user, ratings.n_items), by_user)
+        self.upcoming = [
+            self.rng.standard_normal((c.size, self.n_factors)) * (c > 0)[:, None]
+            for c in reversed(data.counts)
+        ]
+        self.first_cost = self._step()
+
+    def default_factors(self) -> int:
+        return 10
+
+    def default_sweeps(self) -> int:
+        return 500
+
+    def _step(self) -> float:
+        self.items, self.users = self.upcoming
+        cost, *self.upcoming = self.objective.evaluate(
+            self.items, self.users, self.reg, self.learning_rate
+        )
+        return cost
+
+    def sweep(self) -> float:
+        cost = self._step()
+        # The first steps may overshoot and recover, but the last must leave a lower cost.
+        return math.inf if self.sweeps_done == self.n_iter - 1 and cost > self.first_cost else cost
+
+    def result(self) -> Factorisation:
+        k, (mean, deviation, _, _) = self.n_factors, self.data.scale
+        users = Side.blank(len(self.users), k, self.reg / deviation, PINNED)
+        # An item's bias is its mean rating, which has no prior to speak of.
+        items = Side.blank(len(self.items), k, self.reg / deviation, 1e-3)
+        users.table[:-1, :k] = self.users / math.sqrt(deviation)
+        items.table[:-1, :k] = self.items / math.sqrt(deviation)
+        items.table[:-1, k] = (self.item_means - mean) / deviation
+        return Factorisation((users, items), k)
