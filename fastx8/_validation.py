@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._kernels.arrays import read_only as read_only
+
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
@@ -45,13 +47,6 @@ def check_seed(random_state: Any) -> int:
     if random_state is None:
         return int(np.random.default_rng().integers(2**63))
     return check_integer("random_state", random_state, low=0)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that cannot be written. Numba compiles once per flag, so inputs all take this one."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def require_memory(n_bytes: float, request: str) -> None:

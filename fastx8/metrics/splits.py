@@ -14,7 +14,7 @@ Split = tuple[Ratings, Ratings]
 def check_ratings(ratings: Any, name: str = "ratings") -> Ratings:
     if not isinstance(ratings, Ratings):
         raise TypeError(
-            f"{name} must be a Ratings, such as Ratings.from_frame(df); got {type(ratings).__name__}"
+            f"{name} must be a Ratings, as from Ratings.from_frame; got {type(ratings).__name__}"
         )
     return ratings
 

@@ -7,13 +7,16 @@ import numpy as np
 
 from fastx8._kernels.ratings.grouping import Rows
 from fastx8._kernels.recommend.predicting import predict_pairs
-from fastx8._kernels.recommend.row_solve import RowPrior
+from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
 from fastx8._kernels.recommend.tables import new_table, table_width
 
 USERS, ITEMS = 0, 1
 # A prior precision that pins a bias at its prior mean.
 PINNED = 1e15
 _CHUNK = 2**18
+# In standard deviations of the training ratings. Much further, and float32 sums would overflow.
+_FARTHEST_RATING = 1e6
+_ONE_TASK = np.array([[0, 1]])
 
 
 class Scale(NamedTuple):
@@ -23,6 +26,14 @@ class Scale(NamedTuple):
     deviation: float
     low: float
     high: float
+
+    def check_near(self, values: np.ndarray) -> None:
+        for value in (float(values.min()), float(values.max())) if values.size else ():
+            if abs(value - self.mean) > _FARTHEST_RATING * self.deviation:
+                raise ValueError(
+                    f"got the rating {value:g}, far off the model's scale of "
+                    f"{self.low:g} to {self.high:g}; correct it, or fit again"
+                )
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         scaled = np.empty(values.size, np.float32)
@@ -113,6 +124,10 @@ class Factorisation(NamedTuple):
         predict_pairs(*tables, self.n_factors, np.array(scale), users, items, predicted)
         return predicted
 
-    def row_weights(self, side: int) -> np.ndarray:
-        """The weight of each row's own ratings."""
-        return self.sides[side].table[:, self.n_factors + 1] ** 2
+    def fold_in(self, row: Rows) -> np.ndarray:
+        """(1, W): the table row of a new user with these standardised ratings."""
+        users, items = self.sides
+        means = users.prior_means(row)
+        prior = users.prior(row.offsets[1:], means, np.array([self.rating_weight], np.float32))
+        solve_rows(row, _ONE_TASK, items.table, self.n_factors, prior, means)
+        return means

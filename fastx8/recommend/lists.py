@@ -12,7 +12,6 @@ from fastx8._kernels.runtime import thread_limit
 from fastx8._rating_inputs import as_values
 from fastx8._validation import check_integer, read_only, require_memory
 from fastx8.recommend.factors import ITEMS, USERS
-from fastx8.recommend.folding import fold_in_user, standardise_new
 from fastx8.recommend.model import Model
 from fastx8.recommend.ranking import Order
 from fastx8.recommend.relevance import grade
@@ -150,13 +149,15 @@ class Request:
         known = np.flatnonzero(codes >= 0)
         # In item order, so that the order of the mapping cannot change the rounding.
         known = known[codes[known].argsort()]
-        values = standardise_new(model.scale, as_values(list(given.values()), "ratings")[known])
+        values = as_values(list(given.values()), "ratings")[known]
+        model.scale.check_near(values)
+        values = model.scale.standardise(values)
         row = Rows.of(np.array([0, known.size]), codes[known], values)
 
         ranker, tastes = model.ranker, model.ranker.user_tastes
         if model.relevance is not None:
-            tastes = fold_in_user(model.relevance, row.with_values(grade(values)))
-        factors = fold_in_user(model.rating, row)
+            tastes = model.relevance.fold_in(row.with_values(grade(values)))
+        factors = model.rating.fold_in(row)
         queries = Queries(_FIRST_ROW, factors, ranker.n_factors, tastes, ranker.common_taste)
         if not include_rated:
             self.leave_out(row)

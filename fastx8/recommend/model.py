@@ -59,7 +59,9 @@ class Model:
         for side in (USERS, ITEMS):
             partners, popularity = self.rating.sides[1 - side].table[:-1, :k], self.counts[1 - side]
             leverage = np.append(np.average(partners**2, axis=0, weights=popularity), 1)
-            evidence = np.append(self.counts[side], 0) * self.rating.row_weights(side)
+            evidence = (
+                np.append(self.counts[side], 0) * self.rating.sides[side].table[:, k + 1] ** 2
+            )
             evidence *= self.rating.rating_weight
             precisions = self.rating.sides[side].precision
             doubts.append(sum(m / (precisions[j] + evidence * m) for j, m in enumerate(leverage)))

@@ -1,4 +1,4 @@
-"""The textbook's collaborative-filtering cost, its gradient, and the check of one against the other."""
+"""The textbook's collaborative-filtering cost, its gradient, and the gradient check."""
 
 import math
 from typing import Any, NamedTuple

@@ -14,7 +14,7 @@ Order = Literal["preference", "similarity", "popularity"]
 _RATING_WEIGHT = 0.06
 _POPULAR_ITEMS = 100
 # Each taste is pulled towards everyone's as by this many ratings: a short history says little.
-_COMMON_RATINGS = 5
+_COMMON_RATINGS = 12
 # Similarity is discounted by count / (count + this), as a few ratings place an item at random.
 _SIMILARITY_DOUBT = 5
 _RATING_SHARE_OF_SIMILARITY = 0.4

@@ -15,7 +15,6 @@ from fastx8._rating_inputs import as_values
 from fastx8._validation import check_integer, check_threads, read_only
 from fastx8.ratings import Ratings
 from fastx8.recommend.factors import ITEMS, USERS
-from fastx8.recommend.folding import updated
 from fastx8.recommend.lists import Request, find_users
 from fastx8.recommend.model import Model, codes_of
 from fastx8.recommend.results import Factors, Recommendations, SimilarItems
@@ -23,6 +22,7 @@ from fastx8.recommend.settings import check_settings
 from fastx8.recommend.state import from_state, to_state
 from fastx8.recommend.training import Callback, train
 from fastx8.recommend.training_set import LocalTrainingSet
+from fastx8.recommend.updating import updated
 
 # Two updates at once would each start from the old model, and one would be lost.
 _updating = threading.Lock()

@@ -14,8 +14,8 @@ from fastx8.recommend.solvers.als import AlternatingLeastSquares
 
 # Standardised ratings, and twice their grades, as the row solve gives the extra weight alone.
 # A clearly low rating pushes similar items away, where plain implicit feedback would pull them in.
-_RATINGS = np.array([-2.0, -1.0, -0.5, 0.4, 1.3])
-_TARGETS = 2 * np.array([-0.5, 0.0, 0.7, 1.2, 1.5])
+_RATINGS = np.array([-2.0, -1.1, -0.7, 0.4, 1.3])
+_TARGETS = 2 * np.array([-0.3, -0.1, 0.8, 1.2, 1.4])
 
 
 def grade(standardised: np.ndarray) -> np.ndarray:

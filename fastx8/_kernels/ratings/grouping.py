@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastx8._kernels.arrays import read_only
 from fastx8._kernels.runtime import helper, kernel, prange, thread_count
 from fastx8._kernels.runtime.vectors import at, prefetch
-from fastx8._validation import read_only
 
 # Each chunk counts into its own table, so a chunk must outweigh that table.
 _LEAST_CHUNK = 500_000

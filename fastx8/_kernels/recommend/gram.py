@@ -7,10 +7,10 @@ squared targets (its last entry).
 
 import numpy as np
 
+from fastx8._kernels.arrays import read_only
 from fastx8._kernels.runtime import inline, kernel
 from fastx8._kernels.runtime.tiles import add_outer, repeat
 from fastx8._kernels.runtime.vectors import LANES32, at, fma, load, prefetch, splat, store
-from fastx8._validation import read_only
 
 _TWO, _THREE = 2 * LANES32, 3 * LANES32
 _AHEAD = 12

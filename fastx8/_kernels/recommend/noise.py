@@ -1,4 +1,4 @@
-"""Random numbers as a pure function of a seed and a position, so any thread may draw any of them."""
+"""Random numbers as a pure function of a seed and a position, so any thread may draw any."""
 
 from typing import Any
 

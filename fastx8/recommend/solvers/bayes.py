@@ -10,11 +10,12 @@ from fastx8._kernels.recommend.row_solve import RowPrior
 from fastx8._kernels.recommend.tables import aligned_zeros, column_moments, new_table, table_width
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Side
 from fastx8.recommend.settings import Settings
+from fastx8.recommend.solvers.averaging import RunningMean
 from fastx8.recommend.solvers.base import Solver
 from fastx8.recommend.training_set import TrainingSet
 
 _BURN_IN = 10
-# Gamma priors, as (shape, rate): on each factor's precision, a row's weight, and the noise precision.
+# Gamma priors, as (shape, rate): on a factor's precision, a row's weight and the noise's precision.
 _PRECISION_PRIOR = 1.0, 0.3
 _WEIGHT_PRIOR = 12.0, 12.0
 _NOISE_PRIOR = 1.0, 1.0
@@ -40,7 +41,7 @@ class _Chain:
     def __init__(self, counts: np.ndarray, n_partners: int, n_factors: int) -> None:
         self.counts, self.n_factors = counts, n_factors
         width = table_width(n_factors)
-        self.draws, self.means = (new_table(counts.size, n_factors) for _ in range(2))
+        self.draws, self.means = (new_table(counts.size + spare, n_factors) for spare in (0, 1))
         self.prior_means, self.residuals = (aligned_zeros(counts.size, width) for _ in range(2))
         self.link = aligned_zeros(n_partners, width)
         self.reach = (1 / np.sqrt(counts.clip(1))).astype(np.float32)
@@ -51,16 +52,15 @@ class _Chain:
         # factors together explain about a seventh of the variance, however many they are.
         self.precisions = np.full((2, width), 5.3 * math.sqrt(n_factors), np.float32)
         self.precisions[:, n_factors] = 8
-        self.sums = Side.blank(counts.size, n_factors, 0, 0)._replace(link=np.zeros_like(self.link))
 
     def row_prior(self, noise_precision: float) -> RowPrior:
         weights = self.weights * np.float32(noise_precision)
-        return RowPrior(self.prior_means, self.precisions[0], self.ones, weights, self.sums.shared)
+        return RowPrior(self.prior_means, self.precisions[0], self.ones, weights, self.link[:0])
 
     def draw_weights(self, rng: np.random.Generator, scaled_errors: np.ndarray) -> None:
         weights = _draw_precision(rng, _WEIGHT_PRIOR, self.counts, scaled_errors)
         self.weights = weights.astype(np.float32)
-        self.draws[:, self.n_factors + 1] = self.means[:, self.n_factors + 1] = np.sqrt(
+        self.draws[:, self.n_factors + 1] = self.means[:-1, self.n_factors + 1] = np.sqrt(
             self.weights
         )
 
@@ -87,27 +87,10 @@ class _Chain:
         squares = _moments(self.link, size)[1]
         self.precisions[1, :size] = _draw_precision(rng, _PRECISION_PRIOR, len(self.link), squares)
 
-    def keep(self, afresh: bool) -> None:
-        """Add to the sums. Each row's conditional mean varies less than its draw."""
-        table, precision, _, link, _ = self.sums
-        parts = table[:-1], table[-1], precision, link
-        for part, new in zip(
-            parts, (self.means, self.centre, self.precisions[0], self.link), strict=True
-        ):
-            if afresh:
-                part[:] = new
-            else:
-                part += new
-
-    def average(self, n_kept: int) -> Side:
-        table, precision, _, link, _ = self.sums
-        mean_table = np.divide(table, n_kept, out=aligned_zeros(*table.shape))
-        mean_table[-1, self.n_factors + 1] = 1
-        side = self.sums._replace(
-            table=mean_table, precision=precision / n_kept, link=link / n_kept
-        )
-        side.precision[self.n_factors + 1 :] = side.link[:, self.n_factors + 1 :] = 0
-        return side
+    def state(self) -> Side:
+        """What the model averages: each row's conditional mean, which varies less than its draw."""
+        self.means[-1, : self.n_factors + 1] = self.centre[: self.n_factors + 1]
+        return Side(self.means, self.precisions[0], 0.0, self.link, self.link[:0])
 
 
 class GibbsSampler(Solver):
@@ -121,7 +104,7 @@ class GibbsSampler(Solver):
         ]
         self.scatter(self.chains[ITEMS].draws, data.counts[ITEMS], 0.1)
         self.burn_in = min(max(_BURN_IN, self.n_iter // 10), self.n_iter // 2)
-        self.noise_precision, self.noise_sum, self.n_kept = 2.0, 0.0, 0
+        self.noise_precision = 2.0
 
     def default_sweeps(self) -> int:
         return self.sweeps_by_size(130, 50)
@@ -130,7 +113,7 @@ class GibbsSampler(Solver):
         chain, partners = self.chains[side], self.chains[1 - side]
         prior, seed = chain.row_prior(self.noise_precision), int(self.rng.integers(2**31))
         errors = self.data.solve(
-            side, partners.draws, self.n_factors, prior, chain.means, chain.draws, seed
+            side, partners.draws, self.n_factors, prior, chain.means[:-1], chain.draws, seed
         )
         chain.draw_weights(self.rng, self.noise_precision * errors)
         squares = (chain.weights * errors).sum(dtype=float)
@@ -143,16 +126,17 @@ class GibbsSampler(Solver):
         self._draw_side(USERS)
         squares = self._draw_side(ITEMS)
         self.data.scan_links([chain.draw_prior(self.rng) for chain in self.chains])
-        afresh = self.sweeps_done <= self.burn_in
         for chain in self.chains:
             chain.after_scan(self.rng)
-            chain.keep(afresh)
-        if afresh:
-            self.noise_sum, self.n_kept = 0.0, 0
+        if self.sweeps_done <= self.burn_in:
+            self.kept, self.noise_sum = RunningMean(self.n_factors), 0.0
+        self.kept.add([chain.state() for chain in self.chains])
         self.noise_sum += self.noise_precision
-        self.n_kept += 1
         return squares * self.data.scale.deviation**2 / 2
 
     def result(self) -> Factorisation:
-        users, items = (chain.average(self.n_kept) for chain in self.chains)
-        return Factorisation((users, items), self.n_factors, self.noise_sum / self.n_kept)
+        users, items = self.kept.mean()
+        for side in (users, items):
+            # The scan carries the gain and padding columns along; they mean nothing.
+            side.precision[self.n_factors + 1 :] = side.link[:, self.n_factors + 1 :] = 0
+        return Factorisation((users, items), self.n_factors, self.noise_sum / self.kept.count)
