@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Field:
     position: int
     value: str
     complain: Callable[[str], str]
-    excused: str = "false"
+    excused: str | None = None
     rescue: Callable[[], "Field | None"] | None = None
     finish: Callable[[np.ndarray], Any] = np.ma.getdata
     shortcut: str | None = None
@@ -41,24 +42,27 @@ class Columns:
     """Columns go by c0, c1 ... in SQL, so no name from a file ever enters a query."""
 
     def __init__(self, file: File, connection: Any, text: TextTable | None) -> None:
+        self.names: list[str] | None
         self.file, self.text, self._connection = file, text, connection
         if text:
             self._scan, self.names = text.scan(), text.layout.names
             self.types = ["VARCHAR"] * text.layout.width
-            self.sample = [row for row in text.layout.sample if len(row) >= self.width]
-        else:
-            self._scan = f"read_parquet({file_list(file.parts)}, hive_partitioning=false)"
-            described = self.run("DESCRIBE SELECT * FROM {rows}").fetchall()
-            self.names, self.types = ([row[part] for row in described] for part in (0, 1))
-            self._scan += f" AS file({', '.join(f'c{c}' for c in range(self.width))})"
-            texts = f"coalesce(COLUMNS(*)::VARCHAR, '') FROM {{rows}} LIMIT {_SAMPLE_ROWS}"
-            self.sample = self.run(f"SELECT {texts}").fetchall()
-            if not self.sample:
-                raise file.error("the file holds no rows")
-            count = "SELECT num_rows FROM parquet_file_metadata({})".format
-            sizes = (connection.sql(count(file_list([part]))).fetchall() for part in file.parts)
-            self._part_sizes = [size[0][0] for size in sizes]
-            require_memory(4.0 * sum(self._part_sizes), f"{file.name}: one column of it")
+            return
+        self._scan = f"read_parquet({file_list(file.parts)}, hive_partitioning=false)"
+        schema = self.run("FROM {rows}")
+        self.names, self.types = schema.columns, [str(kind) for kind in schema.types]
+        self._scan += f" AS file({', '.join(f'c{c}' for c in range(self.width))})"
+        count = "SELECT num_rows FROM parquet_file_metadata({})".format
+        sizes = (connection.sql(count(file_list([part]))).fetchall() for part in file.parts)
+        self._part_sizes = [size[0][0] for size in sizes]
+        require_memory(4.0 * sum(self._part_sizes), f"{file.name}: one column of it")
+
+    @cached_property
+    def _sample(self) -> list[Any]:
+        if self.text:
+            return [row for row in self.text.layout.sample if len(row) >= self.width]
+        first_rows = f"FROM {{rows}} LIMIT {_SAMPLE_ROWS}"
+        return self.run(f"SELECT COLUMNS(*)::VARCHAR FROM ({first_rows})").fetchall()
 
     @property
     def width(self) -> int:
@@ -69,7 +73,8 @@ class Columns:
         return self._connection.sql(query.replace("{rows}", scan or self._scan))
 
     def sample_of(self, position: int) -> list[str]:
-        return [row[position] for row in self.sample if row[position]]
+        """The first cells of a column that are filled, as text."""
+        return [row[position] for row in self._sample if row[position]]
 
     def title_of(self, position: int) -> str:
         """How messages name a column."""
@@ -118,45 +123,48 @@ class Columns:
                     array[start:end] = piece
         return arrays
 
-    def _fetch_fields(self, fields: list[Field]) -> list[np.ndarray]:
+    def _fetch_fields(self, fields: list[Field]) -> tuple[list[np.ndarray], set[int]]:
+        """The arrays, and the columns in which a NULL can only be an empty cell or a gap."""
         import duckdb
 
         doubles = {field.position for field in fields if field.shortcut}
         if self.text and doubles:
             with suppress(duckdb.ConversionException):
                 values = [field.shortcut or field.value for field in fields]
-                return self._fetch(values, self.text.scan(doubles))
-        return self._fetch([field.value for field in fields])
+                return self._fetch(values, self.text.scan(doubles)), doubles
+        typed = {c for c, kind in enumerate(self.types) if kind in ("FLOAT", "DOUBLE")}
+        return self._fetch([field.value for field in fields]), typed
 
     def read(self, fields: list[Field], keep_blank_rows: bool = False) -> list[Any]:
         """One result for each field. A row with no cell filled is no row, unless kept."""
-        while True:
-            arrays = self._fetch_fields(fields)
-            gappy = [n for n, array in enumerate(arrays) if np.ma.is_masked(array)]
-            if not gappy:
-                break
-            blank, faults = self._judge(fields, gappy)
-            if not (faults >= 0).any():
-                if blank.any():
-                    kept = ~blank
-                    kept[: np.flatnonzero(kept).max(initial=0)] |= keep_blank_rows
-                    arrays = [array[kept] for array in arrays]
-                break
-            del arrays
-            fields = self._rescued(fields, faults)
+        arrays, certain = self._fetch_fields(fields)
+        masks = [np.ma.getmask(array) for array in arrays]
+        suspects = [
+            n
+            for n, field in enumerate(fields)
+            if masks[n].any() and not (field.excused and field.position in certain)
+        ]
+        if suspects or reduce(np.logical_and, masks).any():
+            blank, faults = self._judge(fields, suspects)
+            if (faults >= 0).any():
+                del arrays
+                return self.read(self._rescued(fields, faults), keep_blank_rows)
+            kept = ~blank
+            kept[: np.flatnonzero(kept).max(initial=0)] |= keep_blank_rows
+            arrays = [array[kept] for array in arrays] if not kept.all() else arrays
         if not len(arrays[0]):
             raise self.file.error("the file holds no rows")
         return [field.finish(array) for field, array in zip(fields, arrays, strict=True)]
 
-    def _judge(self, fields: list[Field], gappy: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    def _judge(self, fields: list[Field], suspects: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """For each row: whether it is blank, and its first field that cannot be read, or -1."""
-        cells = (f"trim(c{c}) <> ''" for c in range(self.width))
-        filled = f"coalesce({' OR '.join(cells)}, false)" if self.text else "true"
+        cells = ", ".join(f"c{c}" for c in range(self.width))
+        is_blank = f"NOT regexp_matches(concat({cells}), '\\S')" if self.text else "false"
         cases = " ".join(
-            f"WHEN ({fields[n].value}) IS NULL AND NOT ({fields[n].excused}) THEN {n}"
-            for n in gappy
+            f"WHEN ({fields[n].value}) IS NULL AND NOT {fields[n].excused or 'false'} THEN {n}"
+            for n in suspects
         )
-        (verdict,) = self._fetch([f"CASE WHEN NOT {filled} THEN -2 {cases} ELSE -1 END"])
+        (verdict,) = self._fetch([f"CASE WHEN {is_blank} THEN -2 {cases} ELSE -1 END"])
         return verdict == -2, verdict
 
     def _rescued(self, fields: list[Field], faults: np.ndarray) -> list[Field]:

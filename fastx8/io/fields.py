@@ -16,6 +16,7 @@ _DECIMAL_COMMA = r"\s*[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?\
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y")
+_GAP_LIST = ", ".join(map(literal, GAPS))
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _LABEL_WORDS = _TRUTHS | {"anomaly": 1, "anomalous": 1, "outlier": 1, "normal": 0, "ok": 0}
 
@@ -25,7 +26,8 @@ def word_in(position: int) -> str:
 
 
 def is_gap(position: int) -> str:
-    return f"{word_in(position)} IN ({', '.join(map(literal, GAPS))})"
+    # With IN, DuckDB plans a join for each column.
+    return f"list_contains([{_GAP_LIST}], {word_in(position)})"
 
 
 def as_written(texts: list[str]) -> np.ndarray:
@@ -86,7 +88,8 @@ def numbers(
     """Each gives floats. With `gaps` a missing cell is NaN; without, every cell must be finite."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
-    shown = (cell for p in positions for cell in columns.sample_of(p) if "," in cell)
+    written = (position for position in positions if columns.types[position] == "VARCHAR")
+    shown = (cell for position in written for cell in columns.sample_of(position) if "," in cell)
     if decimal is None and any(re.fullmatch(_DECIMAL_COMMA, cell) for cell in shown):
         decimal = ","
     return [_number(columns, position, decimal, gaps) for position in positions]
@@ -96,12 +99,11 @@ def _number(columns: Columns, position: int, decimal: str | None, gaps: bool) ->
     cell, kind = f"c{position}", columns.types[position]
     if decimal == "," and kind == "VARCHAR":
         cell = f"replace(replace({cell}, '.', 'not a decimal mark'), ',', '.')"
-    value = f"TRY_CAST({cell} AS {'FLOAT' if kind == 'FLOAT' else 'DOUBLE'})"
     is_worded = kind == "VARCHAR" and "".join(columns.sample_of(position)[:1]).lower() in _TRUTHS
-    if is_worded:
-        value = _lookup(position, _TRUTHS)
-    if not gaps:
-        value = f"CASE WHEN isfinite({value}) THEN {value} END"
+    number = cell if kind in ("FLOAT", "DOUBLE") else f"TRY_CAST({cell} AS DOUBLE)"
+    checked = "{0}" if gaps else "CASE WHEN isfinite({0}) THEN {0} END"
+    value = checked.format(_lookup(position, _TRUTHS) if is_worded else number)
+    shortcut = None if decimal == "," or is_worded else checked.format(cell)
 
     def rescue() -> Field | None:
         has_comma = f"regexp_full_match(c{position}::VARCHAR, {literal(_DECIMAL_COMMA)})"
@@ -118,8 +120,7 @@ def _number(columns: Columns, position: int, decimal: str | None, gaps: bool) ->
             )
         return "a number or an empty cell is needed" if gaps else "a finite number is needed"
 
-    excused = is_gap(position) if gaps else "false"
-    shortcut = value if decimal != "," and not is_worded else None
+    excused = is_gap(position) if gaps else None
     return Field(position, value, complain, excused, rescue, _gaps_as_nan, shortcut)
 
 

@@ -24,6 +24,7 @@ _MEASUREMENT = (
     r"\pZ*[\pL%/°]{0,6}|[-+]?inf(inity)?|true|false|#(div/0|value|num|ref)!)\s*"
 )
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NUMERIC = re.compile(r"\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL[(\d,)]*|BOOLEAN")
 _IP_ADDRESS = r"\d{1,3}(\.\d{1,3}){3}"
 
 
@@ -167,7 +168,25 @@ def _is_void(columns: Columns, position: int) -> bool:
 def _metrics_among(columns: Columns, positions: list[int]) -> list[int]:
     """Any number makes a column a metric, so that a stray word in it is an error."""
     unkeyed = [position for position in positions if not _identifies_rows(columns, position)]
-    return [position for position in unkeyed if _holds_numbers(columns, position)]
+    texts = [position for position in unkeyed if columns.types[position] == "VARCHAR"]
+    unsure = [p for p in texts if not any(map(_PLAIN.fullmatch, columns.sample_of(p)))]
+    typed = [position for position in unkeyed if _NUMERIC.fullmatch(columns.types[position])]
+    return sorted({*typed, *texts} - _wordy(columns, unsure))
+
+
+def _wordy(columns: Columns, positions: list[int]) -> set[int]:
+    """Those of some text columns that hold words and, in the whole file, no number."""
+    if not positions:
+        return set()
+    cells = ", ".join(f"c{position}" for position in positions)
+    stacked = f"SELECT unnest({positions}) AS position, unnest([{cells}]) AS c0 FROM {{rows}}"
+    measured = f"regexp_full_match({fields.word_in(0)}, {literal(_MEASUREMENT)})"
+    address = f"regexp_full_match({fields.word_in(0)}, {literal(_IP_ADDRESS)})"
+    query = (
+        f"SELECT position FROM (SELECT DISTINCT * FROM ({stacked})) WHERE NOT {fields.is_gap(0)} "
+        f"GROUP BY position HAVING NOT bool_or({measured} AND NOT {address})"
+    )
+    return {position for (position,) in columns.run(query).fetchall()}
 
 
 def _identifies_rows(columns: Columns, position: int) -> bool:
@@ -176,25 +195,9 @@ def _identifies_rows(columns: Columns, position: int) -> bool:
 
     if columns.names is None:  # only its values can show that the first column is a clock
         is_rising = position == 0 and len(numbers()) > 1 and numbers() == sorted(set(numbers()))
-        return is_rising and is_identifier("unix time", numbers)
+        return is_rising and is_identifier("event time", numbers)
     name = columns.names[position]
     return is_identifier(name, numbers) if name else position == 0  # the index that pandas writes
-
-
-def _holds_numbers(columns: Columns, position: int) -> bool:
-    if columns.types[position] != "VARCHAR":
-        return bool(
-            re.fullmatch(r"U?\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN", columns.types[position])
-        )
-    first = next((row[position] for row in columns.sample if row[position]), "")
-    if _PLAIN.fullmatch(first):
-        return True
-    word = fields.word_in(position)
-    measured = f"regexp_full_match({word}, {literal(_MEASUREMENT)})"
-    address = f"regexp_full_match({word}, {literal(_IP_ADDRESS)})"
-    return columns.any_cell(f"{measured} AND NOT {address}") or not columns.any_cell(
-        f"NOT {fields.is_gap(position)}"
-    )
 
 
 def _refuse_totals(columns: Columns, table: Table) -> None:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import TextIO
@@ -16,6 +16,7 @@ from fastx8.io.sql import file_list, literal
 
 MAX_COLUMNS = 20_000
 MAX_LINE_BYTES = 2**20
+_GAP_SPELLINGS = ["", "NA", "N/A", "n/a", "null", "NULL", "None"]
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 2**16
 
@@ -91,16 +92,18 @@ class TextTable:
                 break
         return lines
 
-    def scan(self, doubles: Container[int] = ()) -> str:
+    def scan(self, doubles: Collection[int] = ()) -> str:
         """SQL for the rows, as text but for the columns in `doubles`."""
         path, separator, skip = self._source
         quote = literal('"' if self.is_tidy or self.quoted else "")
         types = ("DOUBLE" if c in doubles else "VARCHAR" for c in range(self.layout.width))
         columns = ", ".join(f"c{c}: '{kind}'" for c, kind in enumerate(types))
+        # Only where all are numbers: elsewhere NA may be an id, or a host.
+        gaps = f"nullstr={_GAP_SPELLINGS}, " if len(doubles) == self.layout.width else ""
         return (
             f"read_csv({file_list([path])}, auto_detect=false, header=false, skip={skip}, "
             f"delim={literal(separator)}, quote={quote}, escape={quote}, columns={{{columns}}}, "
-            "compression='none', hive_partitioning=false, buffer_size=4194304)"
+            f"{gaps}compression='none', hive_partitioning=false, buffer_size=4194304)"
         )
 
     @cached_property

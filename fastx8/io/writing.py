@@ -36,6 +36,10 @@ def write_batches(batches: Iterable[Batch], sink: BinaryIO, format: str) -> None
                 raise OSError(str(error)) from None
             return part
 
+        def send(part: Path) -> None:
+            with open(part, "rb") as file:
+                shutil.copyfileobj(file, sink)
+
         parts, separator = [], b"["
         for number, batch in enumerate(batches):
             connection.register("batch", {f"c{n}": cells for n, cells in enumerate(batch.values())})
@@ -43,7 +47,7 @@ def write_batches(batches: Iterable[Batch], sink: BinaryIO, format: str) -> None
             if format == "parquet":
                 parts.append(copy(query, f"{number}.parquet", "FORMAT parquet"))
             elif format == "csv":
-                sink.write(copy(query, "part", f"FORMAT csv, HEADER {number == 0}").read_bytes())
+                send(copy(query, "part", f"FORMAT csv, HEADER {number == 0}"))
             elif lines := copy(query, "part", "FORMAT json").read_bytes():
                 if format == "json":
                     lines, separator = separator + lines[:-1].replace(b"\n", b",\n"), b",\n"
@@ -53,8 +57,7 @@ def write_batches(batches: Iterable[Batch], sink: BinaryIO, format: str) -> None
             sink.write(b"[]\n" if separator == b"[" else b"]\n")
         if format == "parquet":
             query = f"FROM read_parquet({file_list(parts)}, hive_partitioning=false)"
-            with open(copy(query, "whole", "FORMAT parquet"), "rb") as whole:
-                shutil.copyfileobj(whole, sink)
+            send(copy(query, "whole", "FORMAT parquet"))
         sink.flush()
 
 

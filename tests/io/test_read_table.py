@@ -98,6 +98,12 @@ def test_the_caller_can_name_columns(file_of):
         fx.read_table(path, features=["disk"])
 
 
+def test_na_is_a_gap_only_among_numbers(file_of):
+    table = fx.read_table(file_of("region,cpu,disk\nNA,NA,\n,,\nEU,2,\n"))
+    assert_array_equal(table.X, [[np.nan, np.nan], [2, np.nan]])
+    assert table.carried["region"].tolist() == ["NA", "EU"]
+
+
 def test_a_clock_without_a_header(file_of):
     table = fx.read_table(file_of("1700000000,1.5\n1700000060,2\n"))
     assert (table.X.tolist(), list(table.carried)) == ([[1.5], [2]], ["column_0"])
