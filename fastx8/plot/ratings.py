@@ -71,7 +71,7 @@ def cost_history(recommender: Any, ax: Axes | None = None) -> Axes:
     ax.plot(np.arange(1, costs.size + 1), costs, marker="." if costs.size < 30 else None)
     if costs.max() > 10 * costs.min() > 0:
         ax.set_yscale("log")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.grid(alpha=0.3, which="both")
     title = f"Cost after {costs.size:,} iterations: {costs[-1]:,.6g}"
     ax.set(xlabel="Iteration", ylabel="Cost", title=title)

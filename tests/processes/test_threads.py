@@ -71,7 +71,7 @@ def test_results_do_not_depend_on_the_thread_count():
     mean, variance = fx.estimate_gaussian(X)
     scores = fx.log_density(X, mean, variance)
     labels = scores + X[:, 0] < -22
-    factors = [np.random.default_rng(0).normal(size=(n, 10)) for n in (ratings.n_items, ratings.n_users)]
+    factors = X[: ratings.n_items, :10], X[-ratings.n_users :, :10]
     results = [mean, variance, scores, *fx.cost_and_gradient(*factors, ratings, 1.5)]
     results += [fx.select_threshold(labels, scores, steps=steps).epsilon for steps in (None, 1000)]
     results.append(fx.GaussianDetector("full", n_components=3).fit(X[:30_000]).score_samples(X))

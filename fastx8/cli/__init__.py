@@ -1,0 +1,64 @@
+"""The command line. Its modules import nothing heavy until a command runs."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from fastx8 import __version__
+from fastx8.cli import anomaly, ask, demo, ratings, recommend
+from fastx8.cli.command import as_command
+
+
+def _group(description: str, **commands: Any) -> typer.Typer:
+    group = typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, function in commands.items():
+        group.command(name)(as_command(function))
+    return group
+
+
+app = _group("Fast anomaly detection and recommending.", demo=demo.demo)
+app.add_typer(
+    _group("Find unusual rows in a table of metrics.", fit=anomaly.fit, score=anomaly.score),
+    name="anomaly",
+)
+app.add_typer(
+    _group(
+        "Learn from ratings, and recommend items.",
+        fit=ratings.fit,
+        evaluate=ratings.evaluate,
+        recommend=recommend.recommend,
+        ask=ask.ask,
+    ),
+    name="ratings",
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fastx8 {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top_level(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
+    try:
+        app(arguments, prog_name="fastx8")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0

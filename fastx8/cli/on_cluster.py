@@ -1,0 +1,54 @@
+"""What `--scheduler` does. The paths must be the same on every machine of the cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import fastx8 as fx
+from fastx8.cli.inputs import TableOptions, listed
+from fastx8.cli.output import note, working
+
+
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
+    import fastx8.distributed  # noqa: F401  (says what to install if Dask is missing)
+
+    from distributed import Client  # isort: skip
+
+    with working(f"Connecting to {address}"):
+        client = Client(address)
+    with client:
+        yield client
+
+
+def _read_parquet(path: Path) -> Any:
+    import dask.dataframe
+
+    from fastx8.io.files import open_file
+
+    with open_file(path) as file:
+        if file.format != "parquet" or file.path.is_relative_to(file.scratch):
+            raise file.error("--scheduler needs a Parquet file, or a folder of them")
+        return dask.dataframe.read_parquet([str(part.absolute()) for part in file.parts])
+
+
+def fit_detector(address: str, detector: Any, data: Path, reading: TableOptions, tune: bool) -> Any:
+    """With labels, learn from the normal rows and tune on all."""
+    from fastx8._frames import LABELS
+    from fastx8.io.names import first_named
+
+    with _client(address) as client, working("Fitting on the cluster"):
+        frame = _read_parquet(data)
+        names = list(frame.columns)
+        usual = first_named(names, LABELS)
+        label = reading.label or (None if usual is None else names[usual])
+        unscored = [*listed(reading.carry), *filter(None, [label])]
+        for name in {*unscored, *listed(reading.features)} - {*names}:
+            raise ValueError(f"{data}: found no column {name!r}; the columns are {names}")
+        X = frame[listed(reading.features) or [name for name in names if name not in unscored]]
+        if label is None:
+            return fx.distributed.fit_detector(detector, X, client)
+        note(f"Learning from the rows where {label} is 0.")
+        fx.distributed.fit_detector(detector, X[frame[label] == 0], client)
+        return fx.distributed.tune_detector(detector, X, frame[label], client) if tune else detector
