@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ ROW_KEYS = (
 _KEY_SUFFIX = re.compile(r"(?i:[\W_](id|timestamp|date|datetime|host|hostname|at))$|[a-z]I[dD]$")
 _CLOCK_WORD = re.compile(r"(?i:(^|[\W_])(time|timestamp|ts|epoch|unix)($|[\W_]))|[a-z]Time$")
 _EPOCH_2000 = 946_684_800
+_PLAIN = {"Float64", "Float32", "Int64", "Int32"}
 _SAMPLE = 100
 
 
@@ -53,35 +54,43 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def metric_columns(frame: Any) -> list[Any]:
-    """The columns of a Narwhals frame that a detector learns.
+def _is_plain(frame: Any) -> bool:
+    """Whether all columns are ordinary numbers. Narwhals' own schema costs far more a column."""
+    native = frame.to_native()
+    if frame.implementation.is_pandas():
+        return all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(native.dtypes.values))
+    dtypes = native.dtypes if frame.implementation.is_polars() else frame.schema.values()
+    return _PLAIN.issuperset(map(str, set(dtypes)))
 
-    Text that is mostly numbers counts, so that a stray word is an error and not a lost metric.
-    """
+
+def _holds_numbers(frame: Any, name: Any, dtype: Any) -> bool:
+    """Text that is mostly numbers counts, so that a stray word is an error, not a lost metric."""
     import narwhals as nw
 
-    def is_metric(name: Any, dtype: Any) -> bool:
-        def numbers() -> list[float]:
-            return [float(cell) for cell in _first_cells(frame, name) if _is_number(cell)]
+    if dtype in (nw.String, nw.Object, nw.Unknown):
+        cells = _first_cells(frame, name)
+        return 2 * sum(map(_is_number, cells)) >= len(cells)
+    return dtype.is_numeric() or dtype in (nw.Boolean, nw.Duration)
 
-        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Duration)):
-            if dtype not in (nw.String, nw.Object, nw.Unknown):
-                return False
-            cells = _first_cells(frame, name)
-            if 2 * sum(map(_is_number, cells)) < len(cells):
-                return False
-        return not is_identifier(str(name), numbers)
 
-    return [name for name, dtype in frame.schema.items() if is_metric(name, dtype)]
+def metric_columns(frame: Any) -> list[Any]:
+    """The columns of a Narwhals frame that a detector learns."""
+
+    def numbers(name: Any) -> list[float]:
+        return [float(cell) for cell in _first_cells(frame, name) if _is_number(cell)]
+
+    names = frame.columns
+    if not _is_plain(frame):
+        names = [name for name, kind in frame.schema.items() if _holds_numbers(frame, name, kind)]
+    return [name for name in names if not is_identifier(str(name), partial(numbers, name))]
 
 
 def frame_values(frame: Any) -> np.ndarray:
     """A Narwhals frame of metrics as a numeric array, with NaN for null. Durations are seconds."""
     import narwhals as nw
 
-    plain = (nw.Float64, nw.Float32, nw.Int64, nw.Int32)
-    if all(type(dtype) in plain for dtype in frame.schema.values()):
-        return frame.to_numpy()
+    if _is_plain(frame):
+        return (frame.to_native() if frame.implementation.is_pandas() else frame).to_numpy()
     values = np.empty(frame.shape, order="F")
     for position, column in enumerate(frame.iter_columns()):
         if column.dtype == nw.Duration:

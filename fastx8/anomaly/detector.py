@@ -70,7 +70,7 @@ class GaussianDetector(Estimator):
     >>> detector.is_anomaly([[0.1, 0.2], [0.1, 9.0]])
     array([False,  True])
     >>> detector.explain([[0.1, 9.0]]).reasons()
-    ['column 1 = 9 (expected -0.02815)']
+    ['column 1 = 9 (expected -0.02611)']
     """
 
     def __init__(

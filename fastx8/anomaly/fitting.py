@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastx8._kernels.anomaly.clustering import cluster
 from fastx8._validation import require_memory
 from fastx8.anomaly.mixture import Mixture
 from fastx8.anomaly.moments import Moments, summarise
 from fastx8.anomaly.rows import Rows, Source, feature_label
+from fastx8.anomaly.starts import partitions
 from fastx8.anomaly.tally import Tally, tally_scores
 
 MAX_FULL_FEATURES = 20_000
 MAX_COMPONENTS = 1024
 _MAX_STEPS, _TOLERANCE = 100, 1e-3
-_SAMPLE_ROWS, _RESTARTS = 4096, 4
+_SAMPLE_ROWS, _TRIAL_STEPS = 4096, 4
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,12 @@ def _model_of(moments: Moments, kind: Kind) -> Mixture:
     )
 
 
-def _improve(source: Source, model: Mixture, kind: Kind, past: Moments | None = None) -> Mixture:
+def _improve(
+    source: Source, model: Mixture, kind: Kind, past: Moments | None = None, steps: int = _MAX_STEPS
+) -> Mixture:
     """EM. With `trim`, each step leaves out the rows that are then the least likely."""
     cutoff = likelihood = -np.inf
-    for _ in range(_MAX_STEPS):
+    for _ in range(steps):
         if kind.trim:
             cutoff = model.top - source.reduce(tally_scores, model).exceeded_by(kind.trim)
         moments = source.reduce(summarise, kind.full, model, cutoff)
@@ -137,18 +139,15 @@ def _start_mixture(source: Source, kind: Kind) -> Mixture:
     if len(sample) == 0:
         return Mixture.from_moments(whole.as_full() if kind.full else whole, kind.shrinkage)
 
-    spread = np.sqrt(screen.moments.variances[0] + screen.ridge[0])
-    points = np.nan_to_num((sample - screen.moments.means[0]) / spread).astype(
-        np.float32, order="C"
+    rows, untrimmed, starts = Rows(sample), replace(kind, trim=0.0), []
+    standardised = (sample - screen.moments.means[0]) / np.sqrt(
+        screen.moments.variances + screen.ridge
     )
-    columns, labels = np.ascontiguousarray(points.T), np.zeros((_RESTARTS, len(points)), np.int32)
-    trials = 2 + int(np.log(kind.n_components))
-    errors = [
-        cluster(points, columns, rng.random((kind.n_components, trials)), own) for own in labels
-    ]
-    best = labels[np.argmin(errors)]
-    parts = [summarise(Rows(sample[best == label]), False) for label in np.unique(best)]
-    fields = ("weights", "counts", "means", "covariances")
-    start = Moments(*(np.concatenate([getattr(part, name) for part in parts]) for name in fields))
-    model = _model_of(start.as_full() if kind.full else start, kind)
-    return _improve(Rows(sample), model, replace(kind, trim=0.0)) if size < source.n_rows else model
+    for labels in partitions(np.nan_to_num(standardised), kind.n_components, kind.full, rng):
+        start = Moments.stack(
+            [summarise(Rows(sample[labels == k]), False) for k in np.unique(labels)]
+        )
+        model = _model_of(start.as_full() if kind.full else start, kind)
+        starts.append(_improve(rows, model, untrimmed, steps=_TRIAL_STEPS))
+    best = max(starts, key=lambda model: model.moments.log_likelihood)
+    return _improve(rows, best, untrimmed) if size < source.n_rows else best

@@ -4,6 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._kernels.anomaly.blocks import count_tasks
+from fastx8._kernels.anomaly.counting import mark_ones
+from fastx8._validation import read_only
+
 
 def anomaly_mask(name: str, labels: Any, n_rows: int, anomaly_label: Any = None) -> np.ndarray:
     """1 or True marks an anomaly and 0 or False a normal row, unless `anomaly_label` says."""
@@ -17,8 +21,16 @@ def anomaly_mask(name: str, labels: Any, n_rows: int, anomaly_label: Any = None)
         anomaly_label is not None and (values != values).any()
     ):
         raise ValueError(f"{name} has a missing label; each row needs one")
-    mask = np.asarray(values == (1 if anomaly_label is None else anomaly_label), bool)
-    if anomaly_label is None and np.count_nonzero(values != 0) != np.count_nonzero(mask):
+    if anomaly_label is not None:
+        return np.asarray(values == anomaly_label, bool)
+    # Each dtype would compile anew, and for the narrow ones NumPy is as fast.
+    if values.dtype == np.int64:
+        mask = np.empty(n_rows, bool)
+        n_others = mark_ones(read_only(np.ascontiguousarray(values)), mask, count_tasks(n_rows, 1))
+    else:
+        mask = np.asarray(values == 1, bool)
+        n_others = np.count_nonzero(values != 0) - np.count_nonzero(mask)
+    if n_others:
         found = list(dict.fromkeys(map(repr, values[~mask & (values != 0)][:1000].tolist())))
         raise ValueError(
             f"{name} must hold 1 for an anomaly and 0 for a normal row; got {', '.join(found[:5])}"

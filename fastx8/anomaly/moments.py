@@ -1,7 +1,7 @@
 """The sums that a Gaussian is fitted from. They add up, over chunks, partitions and time."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -64,6 +64,13 @@ class Moments:
         weights, counts, means, covariances = (array[kept] for array in arrays)
         return Moments(weights, counts, means, covariances, self.log_likelihood, self.gappy)
 
+    @classmethod
+    def stack(cls, parts: list["Moments"]) -> "Moments":
+        """Each part's components, side by side."""
+        names = ("weights", "counts", "means", "covariances")
+        arrays: Any = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        return cls(*arrays)
+
     def as_full(self) -> "Moments":
         return replace(self, covariances=self.covariances[..., None] * np.eye(self.means.shape[1]))
 
@@ -90,7 +97,8 @@ def summarise(
     most_tasks = max(2, _TASK_CELLS // (n_components * shape[1] * shape[2]) & ~1)
     total = None
     for _, flat, layout in rows.chunks(cost):
-        n_tasks = min(count_tasks(layout[0], cost), most_tasks)
+        # Each task's sums are cleared and added up serially, so a task needs many rows.
+        n_tasks = min(count_tasks(layout[0], cost), most_tasks, 2 + 2 * (layout[0] >> 15))
         gappy = True
         while gappy:
             parameters = (

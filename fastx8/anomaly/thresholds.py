@@ -8,12 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastx8._kernels.anomaly.blocks import count_tasks
-from fastx8._kernels.anomaly.counting import bracket, count_between, count_distinct, search_tree
+from fastx8._kernels.anomaly.counting import (
+    bracket,
+    count_between,
+    count_distinct,
+    count_on_grid,
+    search_tree,
+)
 from fastx8._validation import check_integer, check_number, read_only
 from fastx8.anomaly.labels import anomaly_mask, as_column, check_both_kinds
 
-MAX_STEPS = 10_000_000
-_CUTS_A_ROUND = 512
+MAX_STEPS = 1_000_000
+# Few cuts rule out most of the range cheaply, and what is left holds few rows.
+_FIRST_CUTS, _MOST_CUTS = 64, 8**5
 
 
 class Threshold(NamedTuple):
@@ -39,7 +46,7 @@ class Scored:
 
     def __init__(self, scores: np.ndarray, mask: np.ndarray) -> None:
         self.scores = read_only(np.ascontiguousarray(scores, np.float64))
-        self.anomalies = self.scores[mask]
+        self.anomalies = self.scores.compress(mask)
         self.anomalies.sort()
 
     def reduce(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -50,8 +57,8 @@ class Scored:
 
     def count_up_to(self, cuts: np.ndarray) -> np.ndarray:
         """The anomalies, and all rows, that score at most each of the ascending cuts."""
-        n_tasks = count_tasks(len(self.scores), 2) if len(cuts) < 2**16 else 1
-        counts = np.zeros((n_tasks, len(cuts) + 8), np.int64)
+        n_tasks = count_tasks(len(self.scores), 2)
+        counts = np.zeros((n_tasks, len(cuts)), np.int64)
         count_between(self.scores, cuts, search_tree(cuts), counts, n_tasks)
         flagged = counts.sum(axis=0)[: len(cuts)].cumsum()
         return np.array([self.anomalies.searchsorted(cuts, "right"), flagged])
@@ -63,11 +70,11 @@ class Scored:
         bracket(self.scores, low, high, out, n_tasks)
         return [out]
 
-    def anomalies_within(self, lows: np.ndarray, highs: np.ndarray) -> list[np.ndarray]:
+    def anomalies_within(self, lows: np.ndarray, highs: np.ndarray, most: int) -> list[np.ndarray]:
         """An even sample of the anomalies' scores that lie in any interval [low, high)."""
         starts, stops = self.anomalies.searchsorted(lows), self.anomalies.searchsorted(highs)
         ends = (stops - starts).cumsum()
-        ranks = _spread(int(ends[-1]))
+        ranks = _spread(int(ends[-1]), most)
         intervals = ends.searchsorted(ranks, "right")
         return [self.anomalies[stops[intervals] - ends[intervals] + ranks]]
 
@@ -77,10 +84,9 @@ class Reducible(Protocol):
         """The sum over `Scored` partitions of `function(partition, *args)`."""
 
 
-def _spread(size: int) -> np.ndarray:
-    """At most a round's worth of positions below `size`, evenly spaced, the last among them."""
-    count = min(size, _CUTS_A_ROUND)
-    return np.arange(1, count + 1) * size // max(count, 1) - 1
+def _spread(size: int, most: int) -> np.ndarray:
+    """All positions below `size`, or `most` evenly spaced ones."""
+    return np.arange(size) if size <= most else np.arange(1, most + 1) * size // (most + 1)
 
 
 @dataclass(frozen=True)
@@ -130,12 +136,12 @@ def search(source: Reducible, goal: Goal, dtype: Any = np.float64) -> Threshold:
     n_anomalies, n_rows = source.reduce(Scored.sizes).tolist()
     check_both_kinds(n_anomalies, n_rows)
     cuts, counts = np.array([np.inf]), np.array([[n_anomalies], [n_rows]])
-    lows, highs = np.array([-np.inf]), cuts
+    lows, highs, most = np.array([-np.inf]), cuts, _FIRST_CUTS
     while len(lows):
-        found = np.unique(np.concatenate(source.reduce(Scored.anomalies_within, lows, highs)))
+        found = np.unique(np.concatenate(source.reduce(Scored.anomalies_within, lows, highs, most)))
         if len(found) == 0:
             break
-        found = found[_spread(len(found))]
+        found = found[_spread(len(found), most)]
         cuts = np.concatenate([found, cuts])
         order = cuts.argsort()
         cuts = cuts[order]
@@ -146,9 +152,9 @@ def search(source: Reducible, goal: Goal, dtype: Any = np.float64) -> Threshold:
         earlier_hits, earlier = np.concatenate([[[0], [0]], counts[:, :-1]], 1)
         hopes = goal.merit(hits, earlier + hits - earlier_hits, n_anomalies)
         still_open = (hopes >= merits.max()) & (hopes > 0) & (hits - earlier_hits > 1)
-        still_open[-1] |= hits[-1] > earlier_hits[-1]
+        still_open[-1] = hopes[-1] >= merits.max() and hits[-1] > earlier_hits[-1]
         lows = np.concatenate([[-np.inf], np.nextafter(cuts[:-1], np.inf)])[still_open]
-        highs = cuts[still_open]
+        highs, most = cuts[still_open], min(8 * most, _MOST_CUTS)
     best = goal.best(merits[:-1])
     above = np.concatenate(source.reduce(Scored.bracket, cuts[best], cuts[best]))[:, 0].min()
     quality = _quality(hits[best], flagged[best], n_anomalies)
@@ -174,10 +180,16 @@ def _scored(labels: Any, density: Any, anomaly_label: Any) -> tuple[Scored, np.n
 
 def _sweep(scored: Scored, span: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     check_integer("steps", steps, 2, MAX_STEPS)
-    if not np.isfinite(span[1] - span[0]):
+    if not np.isfinite(float(span[1]) - float(span[0])):
         raise ValueError(f"steps needs densities with a finite range; got {span[0]} to {span[1]}")
     grid = np.linspace(span[0], span[1], steps)
-    return grid, scored.count_up_to(np.nextafter(grid.astype(np.float64), -np.inf))
+    points = grid.astype(np.float64)
+    if not (points[1:] - points[:-1]).min() > 1e-300:  # too fine to divide by
+        return grid, scored.count_up_to(np.nextafter(points, -np.inf))
+    n_tasks = count_tasks(len(scored.scores), 2)
+    counts = np.zeros((n_tasks, steps), np.int64)
+    count_on_grid(scored.scores, points, counts, n_tasks)
+    return grid, np.array([scored.anomalies.searchsorted(points), counts.sum(axis=0).cumsum()])
 
 
 def select_threshold(

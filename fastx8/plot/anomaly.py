@@ -48,13 +48,23 @@ def contours(
     rows, pair = _matched(detector, X, features)
     ax = _draw_rows(rows, pair, labels, ax)
     model = detector._fit.model.marginal(pair)
-    ax.margins(0.15)
+    reach = 5 * np.sqrt(model.moments.variances)  # past the first contour
+    ax.update_datalim(np.vstack([model.moments.means - reach, model.moments.means + reach]))
+    ax.margins(0.1)
     limits = ax.get_xlim(), ax.get_ylim()
     across, up = np.meshgrid(*(np.linspace(*limit, _GRID_SIDE) for limit in limits))
     powers = model.score(Rows(np.column_stack([across.ravel(), up.ravel()]))) / math.log(10)
     highest = (math.floor(model.peaks.max() / math.log(10) - 0.3) - 1) // 3 * 3 + 1
     levels = range(highest - 18, highest + 1, 3)
-    lines = ax.contour(across, up, powers.reshape(up.shape), levels, linestyles="solid", alpha=0.7)
+    lines = ax.contour(
+        across,
+        up,
+        powers.reshape(up.shape),
+        levels,
+        linestyles="solid",
+        cmap="copper_r",
+        linewidths=1,
+    )
     ax.clabel(lines, fmt="1e%+03d", fontsize="x-small")
     ax.set_title(f"Density contours from 1e{levels[0]:+03d} to 1e{levels[-1]:+03d}")
     return ax
@@ -71,7 +81,7 @@ def anomalies(
 
     >>> X = np.random.default_rng(0).normal(size=(300, 2))
     >>> anomalies(GaussianDetector().fit(X).set_threshold(np.log(1e-3)), X).get_title()
-    '2 of 300 rows flagged: ε = 1.00e-03'
+    '3 of 300 rows flagged: ε = 1.00e-03'
     """
     ax = contours(detector, X, features, labels, ax)
     rows, pair = _matched(detector, X, features)

@@ -11,9 +11,6 @@ from fastx8.anomaly.explanation import describe
 from fastx8.anomaly.labels import anomaly_mask
 from fastx8.plot._axes import axes_or_new
 
-# Values that reach this many times past the bulk would flatten it on a linear scale.
-_FAR = 30
-
 
 def threshold_curve(
     curve: ThresholdCurve, threshold: float | None = None, ax: Axes | None = None
@@ -33,10 +30,10 @@ def threshold_curve(
     marked = curve.epsilon[best] if threshold is None else threshold
     ax.axvline(marked, color="red", linestyle="--", linewidth=1, label="Threshold")
     low, high = curve.epsilon[0], curve.epsilon[-1]
-    if low > 0 and high > _FAR * low:
+    if low > 0 and high > 30 * low:
         ax.set_xscale("log")
-    elif abs(low) > _FAR * (bulk := max(abs(high), abs(curve.epsilon[best]), 1)):
-        ax.set_xscale("symlog", linthresh=_power_of_ten(bulk), linscale=3)
+    elif low < (edge := _edge(marked, high)) < high:
+        ax.set_xlim(edge, high + (high - edge) / 20)
     ax.grid(alpha=0.3)
     ax.legend(loc="center left")
     title = f"Best F1: {curve.f1[best]:.3f}, at {curve.epsilon[best]:.4g}"
@@ -47,7 +44,7 @@ def threshold_curve(
 def scores(detector: GaussianDetector, X: Any, labels: Any = None, ax: Axes | None = None) -> Axes:
     """Draw the scores in row order, with the threshold and the flags. `labels` marks anomalies.
 
-    Rows that score -inf are drawn at the bottom.
+    Scores far below the threshold, -inf among them, are drawn along the bottom.
 
     >>> X = np.random.default_rng(0).normal(size=(300, 2))
     >>> scores(GaussianDetector().fit(X), X).get_title()
@@ -55,16 +52,14 @@ def scores(detector: GaussianDetector, X: Any, labels: Any = None, ax: Axes | No
     """
     values, threshold = detector.score_samples(X), detector.threshold_
     known = None if labels is None else anomaly_mask("labels", labels, len(values))
-    flagged, lowest = values < threshold, values.min(where=values > -np.inf, initial=threshold - 1)
-    values, ax = np.maximum(values, lowest), axes_or_new(ax)
+    flagged, edge = values < threshold, _edge(threshold, values.max(initial=threshold + 1))
+    values, ax = np.maximum(values, edge), axes_or_new(ax)
     ax.plot(values, linewidth=0.6)
     ax.axhline(threshold, color="red", linestyle="--", linewidth=1, label="Threshold")
     ax.plot(flagged.nonzero()[0], values[flagged], ".", color="red", label="Flagged")
     if known is not None:
         at_top = {"transform": ax.get_xaxis_transform(), "color": "black", "label": "Labelled"}
         ax.plot(known.nonzero()[0], np.full(known.sum(), 0.98), "|", **at_top)
-    if abs(lowest) > _FAR * (bulk := max(abs(threshold), abs(values.max(initial=threshold)), 1)):
-        ax.set_yscale("symlog", linthresh=_power_of_ten(bulk), linscale=3)
     ax.legend(loc="lower left")
     title = f"{flagged.sum():,} of {len(flagged):,} rows flagged"
     ax.set(xlabel="Row", ylabel="Log density", title=title)
@@ -97,5 +92,6 @@ def explanation(explanation: Explanation, row: int = 0, ax: Axes | None = None) 
     return ax
 
 
-def _power_of_ten(value: float) -> float:
-    return float(10 ** np.ceil(np.log10(value)))
+def _edge(threshold: float, highest: float) -> float:
+    """The lowest score worth room: one spike can lie so far out that it flattens all the rest."""
+    return threshold - 6 * (highest - threshold)

@@ -60,6 +60,14 @@ def test_a_mixture_sees_between_and_within_its_regimes(covariance):
     assert flags.tolist() == [False, False, True, True, True]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_regime_in_one_metric_is_found_beside_a_shared_load(seed):
+    X, _, _ = fx.datasets.make_server_metrics(5000, anomaly_fraction=0, random_state=seed)
+    X[::3, 3] += 4e9
+    detector = fx.GaussianDetector("full", 2, random_state=seed).fit(X)
+    assert np.ptp(detector.means_[:, 3]) == pytest.approx(4e9, rel=0.02)
+
+
 @each_covariance
 def test_components_without_rows_are_dropped(covariance):
     detector = fx.GaussianDetector(covariance, 8).fit(np.tile([[0, 0], [1, 5]], (20, 1)))

@@ -72,6 +72,14 @@ def test_search_in_many_rounds_and_on_threads_agrees_with_the_curve(problem):
     assert fx.select_threshold(*problem) == tuple(column[curve.f1.argmax()] for column in curve)
 
 
+@pytest.mark.parametrize(
+    "scores", [[5.0, 5.0, 5.0], [0, 5e-324, 1e-323], [1, 1 + 2e-16, 1 + 4e-16]]
+)
+def test_a_grid_finer_than_floats_still_matches_the_loop(scores):
+    problem = np.array([True, False, False]), np.array(scores)
+    assert fx.select_threshold(*problem, 1000)[:2] == grid_search(*problem, 1000)
+
+
 def test_an_outlying_score_does_not_hide_the_best_cut():
     assert fx.select_threshold([1, 1, 0, 0, 0], [1, 2, 3, 4, 1e6]) == (2.5, 1, 1, 1)
 

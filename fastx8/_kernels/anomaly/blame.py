@@ -161,7 +161,7 @@ def _blame_task(
     task: int,
     n_tasks: int,
 ) -> None:
-    block = new_block(layout, GROUP if strips is None else 48)
+    block = new_block(layout, GROUP if strips is None else 48, 0)
     n_features, n_top, size = layout[1], features.shape[1], block.shape[1]
     work = np.empty((len(peaks), 3, round_up(n_features, STRIP), size))
     joint, rest = np.empty((len(peaks), size)), np.empty((len(peaks), GROUP))
@@ -170,7 +170,7 @@ def _blame_task(
     first, end = task_rows(layout, task, n_tasks)
     for start in range(first, end, size):
         count = min(size, end - start)
-        load_block(flat, layout, start, count, block)
+        load_block(flat, layout, start, count, block, True)
         for component in range(len(peaks)):
             own, logs = work[component], joint[component]
             for row in range(0, count, GROUP):

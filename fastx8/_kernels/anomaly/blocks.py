@@ -24,12 +24,18 @@ from fastx8._kernels.runtime.vectors import (
 
 # A table is a flat array and its layout: (rows, features, row stride, feature stride).
 Layout = tuple[int, int, int, int]
+# The first position, and the number, stride and length of the runs.
+Runs = tuple[int, int, int, int]
+NO_RUNS = (0, 0, 0, 0)
+# From this many features, a full covariance's arithmetic lasts long enough to hide a load.
+LONG_WORK_FEATURES = 32
 
 # Rows that are worked on at once. Three registers hide the latency of a multiply-add.
 GROUP = 3 * LANES64
 
 # Small enough that fetching the next block overlaps the arithmetic on this one.
 _BLOCK_CELLS = 1024
+_WINDOW = 8192
 
 
 def count_tasks(n_rows: int, row_cost: int) -> int:
@@ -56,10 +62,12 @@ def put(array: np.ndarray, index: int, value: float) -> None:
 
 
 @helper
-def new_block(layout: Layout, least_rows: int) -> np.ndarray:
+def new_block(layout: Layout, least_rows: int, padding: int) -> np.ndarray:
     n_rows, n_features = layout[:2]
     size = min(max(_BLOCK_CELLS // n_features, least_rows), n_rows)
-    return np.empty((round_up(n_features, LANES64), round_up(size, GROUP)))
+    return np.empty(
+        (max(round_up(n_features, LANES64), n_features + padding), round_up(size, GROUP))
+    )
 
 
 @inline
@@ -69,51 +77,87 @@ def task_rows(layout: Layout, task: int, n_tasks: int) -> tuple[int, int]:
     return task * share, min((task + 1) * share, layout[0])
 
 
+@inline
+def _fetch_square(flat: np.ndarray, position: int) -> None:
+    """Prefetch both halves of a window in step: memory serves two streams faster than one."""
+    place = (position & -_WINDOW) + ((position & _WINDOW - 1) >> 1)
+    for line in range(0, LANES64 * LANES64 // 2, 8):
+        prefetch(flat, place + line)
+        prefetch(flat, place + line + _WINDOW // 2)
+
+
+@inline
+def next_runs(layout: Layout, start: int, size: int) -> Runs:
+    """The contiguous runs of `size` rows from `start`."""
+    _, n_features, row_stride, feature_stride = layout
+    if row_stride == 1:
+        return start, n_features, feature_stride, size
+    return start * row_stride, size if feature_stride == 1 else 0, row_stride, n_features
+
+
+@inline
+def fetch_run(flat: np.ndarray, runs: Runs, index: int) -> None:
+    """Prefetch one run. Long arithmetic calls this as it goes, which hides the next load."""
+    origin, n_runs, stride, length = runs
+    if index < n_runs:
+        for place in range(origin + index * stride, origin + index * stride + length, 8):
+            prefetch(flat, place)
+
+
 @inline(exact=True)
-def load_block(flat: np.ndarray, layout: Layout, start: int, count: int, block: np.ndarray) -> None:
-    """Load `count` rows from `start`, and zeros up to a whole group."""
+def load_block(
+    flat: np.ndarray, layout: Layout, start: int, count: int, block: np.ndarray, read_ahead: bool
+) -> bool:
+    """Load `count` rows from `start`, and zeros up to a whole group.
+
+    Returns whether they may hold a NaN: it is never missed, and seldom seen where there is none.
+    `read_ahead` prefetches later rows, for callers that do not use `fetch_run`.
+    """
     _, n_features, row_stride, feature_stride = layout
     size, origin, done = block.shape[1], start * row_stride, 0
+    sums = splat(0.0, LANES64)
     if row_stride == 1:
-        done = count - count % LANES64
+        done = count - count % GROUP
         for feature in range(n_features):
             column = origin + feature * feature_stride
-            for row in range(0, done, LANES64):
-                prefetch(flat, column + row + size)
-                values = convert(load(flat, column + row, LANES64), np.float64)
-                store(block, feature * size + row, values)
+            for row in range(0, done, GROUP):
+                for line in range(0, GROUP if read_ahead else 0, 8):
+                    prefetch(flat, column + row + size + line)
+                part = splat(0.0, LANES64)
+                for side in range(0, GROUP, LANES64):
+                    values = convert(load(flat, column + row + side, LANES64), np.float64)
+                    store(block, feature * size + row + side, values)
+                    part = part + values if side else values
+                sums += part
     elif feature_stride == 1:
         # A row's last square reaches past it, which the table's last rows cannot afford.
-        reach = (LANES64 - 1) * row_stride + len(block)
-        ahead = max(_BLOCK_CELLS, LANES64 * row_stride)
+        reach = (LANES64 - 1) * row_stride + round_up(n_features, LANES64)
+        ahead = max(_WINDOW, LANES64 * row_stride)
         like = repeat(splat(at(flat, 0), LANES64), LANES64)
         while done + LANES64 <= count and origin + done * row_stride + reach <= len(flat):
             corner = origin + done * row_stride
             for feature in range(0, n_features, LANES64):
-                for line in range(0, LANES64 * LANES64, 8):
-                    prefetch(flat, corner + ahead + feature * LANES64 + line)
+                if read_ahead:
+                    _fetch_square(flat, corner + ahead + feature * LANES64)
                 square = transpose(load_tile(flat, corner + feature, row_stride, like))
+                part = splat(0.0, LANES64)
                 for side in range(LANES64):
-                    store(block, (feature + side) * size + done, convert(square[side], np.float64))
+                    values = convert(square[side], np.float64)
+                    store(block, (feature + side) * size + done, values)
+                    part = part + values if side else values
+                sums += part
             done += LANES64
     if count % GROUP:
         for feature in range(n_features):
             for row in range(count - count % LANES64, round_up(count, GROUP), LANES64):
                 store(block, feature * size + row, splat(0.0, LANES64))
+    gappy = bits(sums != sums) != 0
     for row in range(done, count):
         for feature in range(n_features):
             value = np.float64(at(flat, origin + row * row_stride + feature * feature_stride))
             put(block, feature * size + row, value)
-
-
-@inline(exact=True)
-def has_gaps(block: np.ndarray, n_features: int, count: int) -> bool:
-    """Whether the first `count` rows may hold a NaN. Infinities of both signs look like one."""
-    sums = splat(0.0, GROUP)
-    for row in range(0, count, GROUP):
-        for feature in range(n_features):
-            sums += load(block, feature * block.shape[1] + row, GROUP)
-    return bits(sums != sums) != 0
+            gappy |= value != value
+    return gappy
 
 
 @inline(exact=True)

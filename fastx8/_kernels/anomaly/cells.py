@@ -29,12 +29,12 @@ def _cell_task(
     task: int,
     n_tasks: int,
 ) -> None:
-    block = new_block(layout, 96)
+    block = new_block(layout, 96, 0)
     size = block.shape[1]
     first, end = task_rows(layout, task, n_tasks)
     for start in range(first, end, size):
         count = min(size, end - start)
-        load_block(flat, layout, start, count, block)
+        load_block(flat, layout, start, count, block, True)
         for feature in range(layout[1]):
             target = feature * out.shape[1] + offset + start
             for row in range(0, count, GROUP):

@@ -87,6 +87,50 @@ def count_between(
 
 
 @helper(exact=True)
+def _grid_task(scores: np.ndarray, grid: np.ndarray, counts: np.ndarray, task: int) -> None:
+    own, low, last = counts[task], grid[0], len(grid) - 1
+    scale = last / (grid[last] - low)
+    first, end = _task_span(len(scores), task, len(counts))
+    for index in range(first, end):
+        score = at(scores, index)
+        if low <= score < at(grid, last):
+            above = min(np.int64((score - low) * scale) + 1, last)
+            while at(grid, above) <= score:
+                above += 1
+            while at(grid, above - 1) > score:
+                above -= 1
+            put(own, above, at(own, above) + 1)
+        elif score < low:
+            own[0] += 1
+
+
+@kernel(in_parts)
+def count_on_grid(scores: np.ndarray, grid: np.ndarray, counts: np.ndarray, n_tasks: int) -> None:
+    """Add to `counts[task, i]` the scores from an even grid's point i - 1 to below point i."""
+    for task in prange(n_tasks):
+        _grid_task(scores, grid, counts, task)
+
+
+@helper
+def _mark_task(labels: np.ndarray, mask: np.ndarray, task: int, n_tasks: int) -> int:
+    first, end = _task_span(len(labels), task, n_tasks)
+    labels, mask, n_others = labels[first:end], mask[first:end], 0
+    for index in range(len(labels)):
+        mask[index] = labels[index] == 1
+        n_others += (labels[index] != 1) & (labels[index] != 0)
+    return n_others
+
+
+@kernel(in_parts)
+def mark_ones(labels: np.ndarray, mask: np.ndarray, n_tasks: int) -> int:
+    """Set `mask` where the label is 1, and return how many labels are neither 1 nor 0."""
+    n_others = 0
+    for task in prange(n_tasks):
+        n_others += _mark_task(labels, mask, task, n_tasks)
+    return n_others
+
+
+@helper(exact=True)
 def _bracket_task(scores: np.ndarray, low: float, high: float, out: np.ndarray, task: int) -> None:
     first, end = _task_span(len(scores), task, len(out))
     least, most, sums = splat(np.inf, _FAN), splat(-np.inf, _FAN), splat(0.0, _FAN)

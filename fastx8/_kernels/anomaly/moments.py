@@ -11,12 +11,16 @@ import numpy as np
 
 from fastx8._kernels.anomaly.blocks import (
     GROUP,
+    LONG_WORK_FEATURES,
+    NO_RUNS,
     Layout,
+    Runs,
     centre,
-    has_gaps,
+    fetch_run,
     in_parts,
     load_block,
     new_block,
+    next_runs,
     put,
     round_up,
     task_rows,
@@ -40,6 +44,7 @@ from fastx8._kernels.runtime.vectors import LANES64, at, fma, load, splat, store
 PADDING = 6
 # Columns of `notes[task]`.
 LOG_LIKELIHOOD, SAW_GAPS = range(2)
+_BAND = 12
 _NEGLIGIBLE_SHARE = 1e-10
 
 
@@ -76,6 +81,23 @@ def _add_squares(
         sums[0, feature] += total(present)
         sums[1, feature] += total(first)
         sums[2, feature] += total(second)
+    weight = splat(0.0, GROUP)
+    for row in range(0, count, GROUP):
+        weight += load(weights, row, GROUP)
+    sums[0, len(mean)] += total(weight)
+
+
+@inline(exact=True)
+def _add_plain_squares(block: np.ndarray, count: int, mean: np.ndarray, sums: np.ndarray) -> None:
+    for feature in range(len(mean)):
+        first = second = splat(0.0, GROUP)
+        for row in range(0, count, GROUP):
+            values = load(block[feature], row, GROUP) - mean[feature]
+            first, second = first + values, fma(values, values, second)
+        sums[0, feature] += count
+        sums[1, feature] += total(first)
+        sums[2, feature] += total(second)
+    sums[0, len(mean)] += count
 
 
 @inline(exact=True)
@@ -102,14 +124,26 @@ def _add_totals(products: np.ndarray, place: int, sums: Any) -> None:
 
 
 @inline(exact=True)
-def _add_products(columns: np.ndarray, n_columns: int, count: int, products: np.ndarray) -> None:
-    """Add the lower triangle of columns @ columns.T, and some cells beside it."""
+def _add_products(
+    columns: np.ndarray,
+    n_columns: int,
+    count: int,
+    products: np.ndarray,
+    flat: np.ndarray,
+    runs: Runs,
+) -> None:
+    """Add the lower triangle of columns @ columns.T, and some cells beside it.
+
+    The last column holds the roots of the weights, so its products are the plain sums.
+    """
     size, width = columns.shape[1], products.shape[1]
-    zeros = repeat(splat(0.0, LANES64), 3)
+    zeros, n_tiles = repeat(splat(0.0, LANES64), 3), 0
     # A band of columns stays in cache while all later ones pass by.
-    for band in range(0, n_columns, 96):
+    for band in range(0, n_columns, _BAND):
         for i in range(band, n_columns, 4):
-            for j in range(band, min(i + 4, n_columns, band + 96), 3):
+            for j in range(band, min(i + 4, n_columns, band + _BAND), 3):
+                fetch_run(flat, runs, n_tiles)
+                n_tiles += 1
                 a = b = c = d = zeros
                 for row in range(0, count, LANES64):
                     right = load_tile(columns, j * size + row, size, zeros)
@@ -198,17 +232,28 @@ def _sum_task(
     task: int,
 ) -> None:
     n_features, full = layout[1], products is not None
-    block = new_block(layout, 264 if full else 120)
+    block = new_block(layout, 216 if full else 96, PADDING)
     scratch = new_scratch(block, len(terms), (n_features + PADDING) * full)
     gaps = new_gaps(0 if gap_tables is None else n_features)
     centred, results = scratch.centred, scratch.results
     for place in range(n_features * block.shape[1], centred.size):
+        put(block, place, 0.0)
         put(centred, place, 0.0)
+    long_work = full and n_features >= LONG_WORK_FEATURES
     first, end = task_rows(layout, task, len(notes))
     for start in range(first, end, block.shape[1]):
         count = min(block.shape[1], end - start)
-        load_block(flat, layout, start, count, block)
-        gappy = has_gaps(block, n_features, count)
+        gappy = load_block(flat, layout, start, count, block, not long_work)
+        runs = next_runs(layout, start + count, count) if long_work else NO_RUNS
+        if peaks is None and not gappy and count % GROUP == 0:  # every row weighs 1
+            if squares is not None:
+                _add_plain_squares(block, count, terms[0, MEAN], squares[task, 0])
+            if products is not None:
+                centre(block, terms[0, MEAN], count, block)
+                for row in range(0, count, GROUP):
+                    store(block[n_features], row, splat(1.0, GROUP))
+                _add_products(block, n_features + 1, count, products[task, 0], flat, runs)
+            continue
         if gappy:
             notes[task, SAW_GAPS] = 1
             if full and gap_tables is None:
@@ -221,28 +266,19 @@ def _sum_task(
                 store(results[LIKELIHOOD], row, splat(0.0, GROUP))
                 store(scratch.shares, row, splat(1.0, GROUP))
         if peaks is not None:
-            score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps)
+            score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps, flat, runs)
         notes[task, LOG_LIKELIHOOD] += _drop_rows(scratch, count, cutoff)
 
         for component in range(len(terms)):
-            mean, weights = terms[component, MEAN], scratch.shares[component]
+            mean = terms[component, MEAN]
             if squares is not None:
-                sums = squares[task, component]
-                _add_squares(block, count, weights, mean, sums)
-                weight = splat(0.0, GROUP)
-                for row in range(0, count, GROUP):
-                    weight += load(weights, row, GROUP)
-                sums[0, n_features] += total(weight)
+                _add_squares(
+                    block, count, scratch.shares[component], mean, squares[task, component]
+                )
             if products is not None:
-                # The weights' roots go in as one more feature, whose products are the plain sums.
-                sums, kept = products[task, component], count
-                if peaks is None and not gappy and count % GROUP == 0:
-                    centre(block, mean, count, centred)
-                    for row in range(0, count, GROUP):
-                        store(centred[n_features], row, splat(1.0, GROUP))
-                else:
-                    kept = _gather(scratch, count, gappy, mean, component, gap_tables, gaps, sums)
-                _add_products(centred, (n_features + 1) * (kept > 0), kept, sums)
+                sums = products[task, component]
+                kept = _gather(scratch, count, gappy, mean, component, gap_tables, gaps, sums)
+                _add_products(centred, (n_features + 1) * (kept > 0), kept, sums, flat, NO_RUNS)
 
 
 @kernel(in_parts)

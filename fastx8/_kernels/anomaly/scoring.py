@@ -10,12 +10,16 @@ import numpy as np
 
 from fastx8._kernels.anomaly.blocks import (
     GROUP,
+    LONG_WORK_FEATURES,
+    NO_RUNS,
     Layout,
+    Runs,
     centre,
-    has_gaps,
+    fetch_run,
     in_parts,
     load_block,
     new_block,
+    next_runs,
     put,
     task_rows,
 )
@@ -102,11 +106,19 @@ def _gappy_diagonal_logs(
 
 @inline(exact=True)
 def _subtract_distances(
-    centred: np.ndarray, count: int, whitener: np.ndarray, logs: np.ndarray
+    centred: np.ndarray,
+    count: int,
+    whitener: np.ndarray,
+    logs: np.ndarray,
+    flat: np.ndarray,
+    runs: Runs,
 ) -> None:
-    for strip in range(len(whitener)):
+    n_tiles = 0
+    for strip in range(len(whitener) - 1, -1, -1):
         depth = min((strip + 1) * STRIP, whitener.shape[1])
         for row in range(0, count, GROUP):
+            fetch_run(flat, runs, n_tiles)
+            n_tiles += 1
             a, b, c, d = strip_product(whitener[strip], depth, centred, row)
             squares = fma(a, a, b * b) + fma(c, c, d * d)
             store(logs, row, fma(squares, -0.5, load(logs, row, GROUP)))
@@ -154,6 +166,8 @@ def score_block(
     strips: np.ndarray | None,
     gap_tables: np.ndarray | None,
     gaps: Gaps,
+    flat: np.ndarray,
+    runs: Runs,
 ) -> None:
     """Fill the shares and results of a loaded block. If it is gappy, PRESENT must be filled."""
     for component in range(len(peaks)):
@@ -175,7 +189,8 @@ def score_block(
                         fill_gaps(scratch.centred, row, gap_tables, component, gaps)
                         logs[row] -= gaps.terms[0]
                         offsets[row] = gaps.terms[0] - gaps.terms[1] / 2
-            _subtract_distances(scratch.centred, count, strips[component], logs)
+            _subtract_distances(scratch.centred, count, strips[component], logs, flat, runs)
+            runs = NO_RUNS
     _mix(scratch, count, gappy)
 
 
@@ -192,20 +207,21 @@ def _score_task(
     n_tasks: int,
 ) -> int:
     n_features, full = layout[1], strips is not None
-    block = new_block(layout, 96 if layout[2] == 1 else 48 if full else GROUP)
+    block = new_block(layout, 96 if layout[2] == 1 else 48 if full else GROUP, 0)
     scratch = new_scratch(block, len(peaks), n_features * full)
     gaps = new_gaps(0 if gap_tables is None else n_features)
     scores = scratch.results[SCORE]
+    long_work = full and n_features >= LONG_WORK_FEATURES
     first, end = task_rows(layout, task, n_tasks)
     for start in range(first, end, block.shape[1]):
         count = min(block.shape[1], end - start)
-        load_block(flat, layout, start, count, block)
-        gappy = has_gaps(block, n_features, count)
+        gappy = load_block(flat, layout, start, count, block, not long_work)
+        runs = next_runs(layout, start + count, count) if long_work else NO_RUNS
         if gappy:
             if full and gap_tables is None:
                 return 1
             count_present(block, n_features, count, scratch.results[PRESENT])
-        score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps)
+        score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps, flat, runs)
         for row in range(count):
             put(out, start + row, at(scores, row))
     return 0

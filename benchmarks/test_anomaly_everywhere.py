@@ -1,0 +1,245 @@
+"""Every anomaly call, on every way in.
+
+Each row times the usual size from a C array. Its figures give, for each way in, the speed-up over
+the peer on that same input at a tiny size, the usual size and ten times that, and then the least.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy.linalg import solve_triangular
+from sklearn.metrics import precision_recall_curve
+from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import StandardScaler
+
+import fastx8 as fx
+from benchmarks.conftest import best_time
+from tests.anomaly.references import grid_search
+
+pytestmark = pytest.mark.filterwarnings("ignore:X .* feature names", "ignore:.*did not converge")
+
+TINY_ROWS, USUAL_CELLS = 30, 100_000
+
+
+def columns_of(X):
+    return {f"m{position}": column for position, column in enumerate(X.T)}
+
+
+TABLE_WAYS = {
+    "C": np.ascontiguousarray,
+    "Fortran": np.asfortranarray,
+    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "float32": lambda X: X.astype(np.float32),
+    "int64": lambda X: X.astype(np.int64),
+    "pandas": lambda X: pd.DataFrame(columns_of(X)),
+    "Polars": lambda X: pl.DataFrame(columns_of(X)),
+}
+COLUMN_WAYS = {
+    "float64": np.asarray,
+    "strided": lambda column: np.repeat(column, 2)[::2],
+    "float32": lambda column: column.astype(np.float32),
+    "int64": lambda column: column.astype(np.int64),
+    "pandas": pd.Series,
+    "Polars": pl.Series,
+}
+
+
+def metrics(n_rows, n_features):
+    """Whole numbers in three regimes, so that every dtype holds the same values."""
+    rng = np.random.default_rng(0)
+    regimes = (np.arange(n_rows) % 3)[:, None] * 3000
+    return (rng.normal(0, 100, (n_rows, n_features)) + regimes).round()
+
+
+def numpy_cells(X, mean, variance):
+    return -0.5 * ((np.asarray(X) - mean) ** 2 / variance + np.log(2 * np.pi * variance))
+
+
+def estimate_gaussian(X, table):
+    def peer():
+        values = np.asarray(table)
+        return values.mean(axis=0), values.var(axis=0)
+
+    return partial(fx.estimate_gaussian, table), peer
+
+
+def log_density(X, table):
+    gaussian = X.mean(axis=0), X.var(axis=0)
+    return partial(fx.log_density, table, *gaussian), lambda: numpy_cells(table, *gaussian).sum(1)
+
+
+def cell_density(X, table):
+    gaussian = X.mean(axis=0), X.var(axis=0)
+    ours = partial(fx.gaussian_density, table, *gaussian, per_feature=True)
+    return ours, lambda: np.exp(numpy_cells(table, *gaussian))
+
+
+def principal_components(X, table):
+    def peer():
+        correlation = np.atleast_2d(np.corrcoef(np.asarray(table), rowvar=False))
+        return np.linalg.eigh(correlation)[0][::-1]
+
+    return lambda: fx.principal_components(table).eigenvalues, peer
+
+
+def mixture(covariance, n_components):
+    start = "kmeans" if n_components > 1 else "random_from_data"
+    return GaussianMixture(
+        n_components, covariance_type=covariance, init_params=start, random_state=0
+    )
+
+
+def fit(kind, X, table):
+    ours, peer = fx.GaussianDetector(*kind), mixture(*kind)
+    return lambda: np.sort(ours.fit(table).means_, 0), lambda: np.sort(peer.fit(table).means_, 0)
+
+
+def partial_fit(X, table):
+    """The peer also scores the chunk, which is what a threshold needs."""
+    ours, peer = fx.GaussianDetector().fit(table), StandardScaler().fit(table)
+
+    def step():
+        np.quantile(np.square(np.asarray(peer.partial_fit(table).transform(table))).sum(1), 0.99)
+        return peer.mean_
+
+    return lambda: ours.partial_fit(table).means_[0], step
+
+
+def twin_of(detector):
+    """scikit-learn's mixture with the detector's parameters."""
+    peer = GaussianMixture(len(detector.weights_), covariance_type=detector.covariance)
+    peer.weights_, peer.means_ = detector.weights_, detector.means_
+    if detector.covariance == "diag":
+        peer.precisions_cholesky_ = detector.covariances_**-0.5
+    else:
+        factors, identity = np.linalg.cholesky(detector.covariances_), np.eye(peer.means_.shape[1])
+        inverses = [solve_triangular(factor, identity, lower=True).T for factor in factors]
+        peer.precisions_cholesky_ = np.array(inverses)
+    return peer
+
+
+def score(kind, X, table):
+    detector = fx.GaussianDetector(*kind).fit(table)
+    return partial(detector.score_samples, table), partial(twin_of(detector).score_samples, table)
+
+
+def tune(X, table):
+    detector, y = fx.GaussianDetector().fit(table), np.arange(len(X)) % 2
+    peer = twin_of(detector)
+    return lambda: detector.tune(table, y).tuning_.f1, lambda: best_f1(y, peer.score_samples(table))
+
+
+def explain(X, table):
+    detector = fx.GaussianDetector("full").fit(table)
+    mean, precision = detector.means_[0], np.linalg.inv(detector.covariances_[0])
+
+    def peer():
+        values = np.asarray(table)
+        errors = (values - mean) @ precision / precision.diagonal()
+        deviations = errors * np.sqrt(precision.diagonal())
+        worst = np.argsort(-np.abs(deviations), axis=1)[:, :3]
+        return [np.take_along_axis(a, worst, 1) for a in (values, values - errors, deviations)][2]
+
+    return lambda: detector.explain(table).deviation, peer
+
+
+def best_f1(labels, scores):
+    precision, recall, _ = precision_recall_curve(labels, -np.asarray(scores))
+    return np.max(2 * precision * recall / (precision + recall + 1e-300))
+
+
+NUMPY, MIXTURE = "NumPy", "`GaussianMixture`"
+# By title: the peer, the pair of calls, and whether it is cubic in the features.
+TABLE_CALLS = {
+    "`estimate_gaussian`": (NUMPY, estimate_gaussian, False),
+    "`log_density`": (NUMPY, log_density, False),
+    "`gaussian_density`, per feature": (NUMPY, cell_density, False),
+    "`principal_components`": (NUMPY, principal_components, True),
+    "`fit`, diagonal": (MIXTURE, partial(fit, ("diag", 1)), False),
+    "`fit`, full": (MIXTURE, partial(fit, ("full", 1)), True),
+    "`fit`, mixture of 3": (MIXTURE, partial(fit, ("diag", 3)), False),
+    "`partial_fit`": ("`StandardScaler` and NumPy", partial_fit, False),
+    "`score_samples`, diagonal": (MIXTURE, partial(score, ("diag", 1)), False),
+    "`score_samples`, full": (MIXTURE, partial(score, ("full", 1)), True),
+    "`score_samples`, mixture of 3": (MIXTURE, partial(score, ("diag", 3)), False),
+    "`tune`": (f"{MIXTURE} and `precision_recall_curve`", tune, False),
+    "`explain`, full": (NUMPY, explain, True),
+}
+
+
+def compare(case, work, peer_name, ways, sizes, pair_for):
+    """Time `pair_for(way, size)`, fastx8's call and the peer's, in each cell of ways × sizes."""
+    case.budget /= 200
+    case.time(f"{work}, against {peer_name}", pair_for(next(iter(ways)), sizes[1])[0])
+    growth = 0
+    for way in ways:
+        pairs = [pair_for(way, size) for size in sizes]
+        # All of ours first: a peer's BLAS threads go on spinning after it returns.
+        ours = [(pair[0](), best_time(pair[0], case.budget))[1] for pair in pairs]
+        theirs = [best_time(pair[1], case.budget) for pair in pairs]
+        for (_, found), (_, expected) in zip(ours, theirs, strict=True):
+            np.testing.assert_allclose(
+                found, expected, rtol=0.01, atol=0.01 * np.mean(np.abs(expected))
+            )
+        ratios = [peer[0] / own[0] for own, peer in zip(ours, theirs, strict=True)]
+        case.figure(f"{way} {' / '.join(f'{r:.1f}' for r in ratios)}", min(ratios), at_least=1)
+        growth = max(growth, ours[2][0] / ours[1][0])
+    case.figure("worst growth with ten times the rows", growth, at_most=20)
+
+
+@pytest.mark.parametrize("n_features", [1, 3, 37, 2000])
+@pytest.mark.parametrize("title", TABLE_CALLS)
+def test_table_call(case, small, title, n_features):
+    peer_name, make_pair, cubic = TABLE_CALLS[title]
+    n_features = min(n_features, 60) if small else n_features
+    usual = TINY_ROWS if small else max(USUAL_CELLS // (n_features + 2), 100)
+    tables = {n_rows: metrics(n_rows, n_features) for n_rows in (TINY_ROWS, usual, 10 * usual)}
+    # Reading a wide table is nothing beside factorising its covariance, so one way in tells all.
+    ways = ["C"] if cubic and n_features > 1000 else TABLE_WAYS
+
+    def pair_for(way, n_rows):
+        return make_pair(tables[n_rows], TABLE_WAYS[way](tables[n_rows]))
+
+    sizes = TINY_ROWS, usual, 10 * usual
+    compare(case, f"{title}, {usual:,} × {n_features:,}", peer_name, ways, sizes, pair_for)
+
+
+def exact_search(labels, scores):
+    return lambda: fx.select_threshold(labels, scores).f1, partial(best_f1, labels, scores)
+
+
+def grid(labels, scores):
+    ours = partial(fx.select_threshold, labels, scores, 20)
+    return lambda: ours().f1, lambda: grid_search(labels == 1, np.asarray(scores), 20)[1]
+
+
+def curve(labels, scores):
+    return lambda: fx.threshold_curve(labels, scores).f1.max(), partial(best_f1, labels, scores)
+
+
+THRESHOLD_CALLS = {
+    "`select_threshold`": ("`precision_recall_curve`", exact_search),
+    "`select_threshold(steps=20)`": ("the NumPy loop", grid),
+    "`threshold_curve`": ("`precision_recall_curve`", curve),
+}
+
+
+@pytest.mark.parametrize(
+    ("about", "share", "spread"),
+    [("50% anomalies", 2, 1e6), ("heavily tied", 50, 2), ("labels unrelated to scores", 10, -1e6)],
+)
+@pytest.mark.parametrize("title", THRESHOLD_CALLS)
+def test_threshold_call(case, small, title, about, share, spread):
+    peer_name, make_pair = THRESHOLD_CALLS[title]
+    usual = 100 if small else USUAL_CELLS // 2
+
+    def pair_for(way, n_rows):
+        labels = (np.arange(n_rows) % share == 0).astype(int)
+        scores = np.random.default_rng(0).normal(size=n_rows) - 2 * labels * (spread > 0)
+        return make_pair(labels, COLUMN_WAYS[way]((scores * spread).round()))
+
+    sizes = TINY_ROWS, usual, 10 * usual
+    compare(case, f"{title}, {usual:,} rows, {about}", peer_name, COLUMN_WAYS, sizes, pair_for)
