@@ -15,6 +15,7 @@ from fastx8.io.names import plain
 from fastx8.io.sql import connect, file_list
 from fastx8.io.text import TextTable
 
+_TOTALS = ("total", "totals", "sum", "grandtotal")
 _SAMPLE_ROWS = 100
 _CELLS_PER_FETCH = 2**24
 _ROW_GROUP = 2**20  # the most that writers usually put in one; a smaller slice would repeat work
@@ -101,6 +102,18 @@ class Columns:
 
     def any_cell(self, condition: str) -> bool:
         return bool(self.run(f"SELECT 1 FROM {{rows}} WHERE {condition} LIMIT 1").fetchall())
+
+    def is_void(self, position: int) -> bool:
+        """No name and no values: what a separator at the end of each line leaves."""
+        unnamed = not self.names[position] if self.names else position == self.width - 1
+        is_filled = f"trim(c{position}::VARCHAR) <> ''"
+        return unnamed and not self.sample_of(position) and not self.any_cell(is_filled)
+
+    def refuse_totals(self, keys: np.ndarray) -> None:
+        """A spreadsheet's last row of sums, which `keys` show, would pass for data."""
+        last = keys[-1]
+        if self.text and plain(str(last)) in _TOTALS and last not in keys[:-1]:
+            raise self.file.error(f"the last row, {last!r}, holds totals; remove it")
 
     def _fetch(self, values: Sequence[str], scan: str | None = None) -> list[np.ndarray]:
         selected = ", ".join(f"{value} AS v{n}" for n, value in enumerate(values))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def _coded_ids(columns: Columns, position: int) -> Field:
     def finish(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         texts = columns.run(f"SELECT enum_range(NULL::{kind})").fetchall()[0][0]
         if columns.text:
-            texts = [text.strip() for text in texts]
+            texts = [normalize("NFC", text.strip()) for text in texts]
         keeps_type = columns.types[position] == "VARCHAR" and not columns.text
         merged, distinct = encode(
             np.array(texts, object) if keeps_type else as_written(texts), "ids"

@@ -57,7 +57,11 @@ def find_layout(
     file: File, lines: list[str], separator: str | None, header: bool | None, titles: bool
 ) -> Layout:
     """The layout of a file that starts with `lines`. `titles` admits the form ID_AND_TITLE."""
-    if titles and not separator and all(re.match(r"\d+ +[^\s,;|]|\s*$", line) for line in lines):
+    if (
+        titles
+        and not separator
+        and all(re.match(r"\d+[ \xa0]+[^\s,;|]|\s*$", line) for line in lines)
+    ):
         separator = ID_AND_TITLE
     separator = separator or _find_separator(lines)
     rows = _filled_rows(lines, separator)

@@ -13,7 +13,7 @@ from fastx8.io import fields
 from fastx8.io.arrays import main_variable, pick_variable, read_arrays
 from fastx8.io.columns import Columns, read_columns
 from fastx8.io.files import File, StrPath, open_file
-from fastx8.io.names import NUMBER, is_usual
+from fastx8.io.names import GAPS, NUMBER, first_named, is_usual
 from fastx8.ratings import Ratings
 
 Column = str | int
@@ -67,7 +67,8 @@ def read_ratings(
 
 def _positions(columns: Columns, given: dict[str, Any]) -> dict[str, int]:
     wide = "for a matrix of users × items, pass missing=VALUE"
-    if columns.names is None and columns.width > 4 and given["rating"] is None:
+    width = columns.width - columns.is_void(columns.width - 1)
+    if columns.names is None and width > 4 and given["rating"] is None:
         raise columns.file.error(
             f"it has {columns.width} columns and no header; pass user=, item= and rating= "
             f"as positions from 0, or {wide}"
@@ -78,9 +79,9 @@ def _positions(columns: Columns, given: dict[str, Any]) -> dict[str, int]:
         if column is not None and column is not False
     }
     unnamed = [role for role, column in given.items() if column is None]
-    free = [position for position in range(columns.width) if position not in found.values()]
+    free = [position for position in range(width) if position not in found.values()]
     if columns.names is None:
-        found |= dict(zip(unnamed, free if columns.width <= 4 else [], strict=False))
+        found |= dict(zip(unnamed, free if width <= 4 else [], strict=False))
     else:
         names = [columns.names[position] for position in free]
         with columns.file.naming():
@@ -122,17 +123,15 @@ def _from_wide(
     decimal: str | None,
 ) -> Ratings:
     ignored = {columns.position_of(column, "ignore") for column in ignore}
-    kept = [position for position in range(columns.width) if position not in ignored]
-    wanted = []
-    if kept and _holds_row_ids(columns, kept[0]):
-        wanted.append(fields.ids(columns, kept.pop(0)))
-    if columns.names:
-        kept = [p for p in kept if columns.names[p] or columns.sample_of(p)]
+    kept = [p for p in range(columns.width) if p not in ignored and not columns.is_void(p)]
+    keys = _row_ids_among(columns, kept, rows)
+    kept = [position for position in kept if position not in keys]
     if not kept:
         raise columns.file.error("no column is left to hold ratings")
-    has_ids = bool(wanted)
-    cells = columns.read(wanted + fields.numbers(columns, kept, decimal), not has_ids)
-    row_codes, row_ids = cells.pop(0) if has_ids else (np.arange(len(cells[0])),) * 2
+    wanted = [fields.ids(columns, key) for key in keys] + fields.numbers(columns, kept, decimal)
+    cells = columns.read(wanted, keep_blank_rows=not keys)
+    row_codes, row_ids = cells.pop(0) if keys else (np.arange(len(cells[0])),) * 2
+    columns.refuse_totals(row_ids[row_codes])
     column_ids = np.arange(len(kept))
     if columns.names:
         column_ids = fields.as_written([columns.names[position] for position in kept])
@@ -145,11 +144,16 @@ def _from_wide(
         return Ratings.from_codes(users, items, values, user_ids=user_ids, item_ids=item_ids)
 
 
-def _holds_row_ids(columns: Columns, position: int) -> bool:
-    if columns.names and (not columns.names[position] or is_usual(columns.names[position])):
-        return True
-    cells = [cell for cell in columns.sample_of(position) if cell.lower() not in fields.GAPS]
-    return bool(cells) and not any(map(NUMBER.fullmatch, cells))
+def _row_ids_among(columns: Columns, positions: list[int], rows: str) -> list[int]:
+    """The column of a wide matrix that has the ids of its rows, if there is one."""
+    if columns.names and positions:
+        names, role = [columns.names[position] for position in positions], rows[:-1]
+        named = first_named(names, (f"{role}id", role, "id"))
+        if named is not None or not names[0] or is_usual(names[0]):
+            return [positions[named or 0]]
+    cells = [cell.lower() for position in positions[:1] for cell in columns.sample_of(position)]
+    is_text = not {*cells} <= {*GAPS} and not any(map(NUMBER.fullmatch, cells))
+    return positions[:1] if is_text else []
 
 
 def _from_variables(

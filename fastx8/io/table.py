@@ -13,7 +13,7 @@ from fastx8.io import fields
 from fastx8.io.arrays import main_variable, pick_variable, read_arrays
 from fastx8.io.columns import Columns, read_columns
 from fastx8.io.files import File, StrPath, open_file
-from fastx8.io.names import WEAK_LABELS, first_named, plain
+from fastx8.io.names import WEAK_LABELS, first_named
 from fastx8.io.sql import literal
 
 Column = str | int
@@ -116,7 +116,7 @@ def _from_columns(
     metrics = [columns.position_of(column, "features") for column in features or ()]
     taken = {*metrics, *(columns.position_of(column, "carry") for column in carry)}
     labelled = _label_position(columns, label, taken)
-    others = [p for p in range(columns.width) if p not in labelled and not _is_void(columns, p)]
+    others = [p for p in range(columns.width) if p not in labelled and not columns.is_void(p)]
     if features is None:
         metrics = _metrics_among(columns, [p for p in others if p not in taken])
     if not metrics:
@@ -136,7 +136,8 @@ def _from_columns(
         cells[-1] if labelled else None,
         {names[p]: texts for p, texts in zip(carried, cells[len(metrics) :], strict=False)},
     )
-    _refuse_totals(columns, table)
+    for texts in table.carried.values():
+        columns.refuse_totals(texts)
     return table
 
 
@@ -153,16 +154,6 @@ def _label_position(columns: Columns, label: Column | None, taken: set[int]) -> 
         if is_readable and not columns.any_cell(f"{other} OR {fractional}"):
             return [position]
     return []
-
-
-def _is_void(columns: Columns, position: int) -> bool:
-    """No name and no values: what a separator at the end of each line leaves."""
-    unnamed = not columns.names[position] if columns.names else position == columns.width - 1
-    return (
-        unnamed
-        and not columns.sample_of(position)
-        and not columns.any_cell(f"trim(c{position}::VARCHAR) <> ''")
-    )
 
 
 def _metrics_among(columns: Columns, positions: list[int]) -> list[int]:
@@ -198,17 +189,6 @@ def _identifies_rows(columns: Columns, position: int) -> bool:
         return is_rising and is_identifier("event time", numbers)
     name = columns.names[position]
     return is_identifier(name, numbers) if name else position == 0  # the index that pandas writes
-
-
-def _refuse_totals(columns: Columns, table: Table) -> None:
-    """A spreadsheet's last row of sums would be learned, or flagged, as a measurement."""
-    for cells in table.carried.values():
-        if (
-            columns.text
-            and plain(cells[-1]) in ("total", "totals", "sum", "grandtotal")
-            and cells[-1] not in cells[:-1]
-        ):
-            raise columns.file.error(f"the last row, {cells[-1]!r}, holds totals; remove it")
 
 
 def _from_variables(

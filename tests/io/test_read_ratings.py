@@ -49,6 +49,7 @@ AS_PEOPLE_SAVE_IT = {
     "empty rows": CLEAN.replace("3\n", "3\n\n  \n,,\n") + ",,\n\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in rows only": "user,item,rating\n" + BARE.replace("\n", ",\n"),
+    "trailing separator, no header": BARE.replace("\n", ",1700000000,\n"),
     "other names": "Customer ID , PRODUCT_ID,Stars\n" + BARE,
     "other order": "score,note,item,user\n4.5,a,10,1\n3,,20,1\n0,c,10,2\n-1.25,d,30,3\n",
     "float ids": "user,item,rating\n1.0,10.0,4.5\n1.0,20.0,3\n2.0,10.0,0\n3.0,30.0,-1.25\n",
@@ -88,6 +89,11 @@ def test_ids_come_back_as_written(file_of, odd, n_before):
     ratings = fx.read_ratings(file_of(f"user,item,rating\n{plain}0,{odd},4\n"))
     assert ratings.item_ids.tolist() == sorted([odd, "120735"])
     assert ratings.user_ids.dtype == np.int64
+
+
+def test_two_spellings_of_an_accent_are_one_id(file_of):
+    ratings = fx.read_ratings(file_of("user,item,rating\nzo\xeb,1,3\nzoe\u0308,2,4\n"))
+    assert ratings.user_ids.tolist() == ["zo\xeb"]
 
 
 def test_large_integer_ids_stay_exact(file_of):
@@ -190,11 +196,17 @@ def test_a_folder_of_parquet_files(tmp_path, monkeypatch, slice_rows):
         ("2,0,99,4\n1,99,99,5\n", {"ignore": [0]}, [(0, 0, 0), (0, 2, 4), (1, 2, 5)]),
         ("userId,10,20\n7,,4\n8,99,1\n", {}, [(7, 20, 4), (8, 20, 1)]),
         (",10,20\n7,3,\n8,99,1\n", {}, [(7, 10, 3), (8, 20, 1)]),
+        ("Up,Heat,userId\n3,99,7\n", {}, [(7, "Up", 3)]),
         ("film,ann,bo\nUp,3,NA\n", {"rows": "items"}, [("ann", "Up", 3)]),
     ],
 )
 def test_a_wide_matrix(file_of, content, options, rows):
     assert rows_of(file_of(content), missing=99, **options) == rows
+
+
+def test_a_wide_matrix_with_totals(file_of):
+    with pytest.raises(ValueError, match="holds totals"):
+        fx.read_ratings(file_of("user,Up\nann,3\nbo,4\nTotal,7\n"), missing=0)
 
 
 def test_numpy_and_matlab_files(tmp_path):

@@ -1,0 +1,83 @@
+"""Files from the first release must load for good. Never write those in version_1/ again.
+
+For a new format version, `python -m tests.io.test_saved_models FOLDER` writes a new set.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastx8 as fx
+from fastx8._model_file import write_model
+from tests.support import ROOT
+
+ROWS = [[14, 15, 48], [14, 15, 5], [25, np.nan, 48]]
+
+
+def detector():
+    features = ["latency_ms", "throughput_mb_s", "cpu_percent"]
+    table = fx.read_table(ROOT / "data" / "metrics_labelled.csv", features=features)
+    fitted = fx.GaussianDetector("full", n_components=2).fit(table[table.labels == 0])
+    return fitted.tune(table, table.labels)
+
+
+def recommender():
+    users, items, values = fx.datasets.make_ratings(20, 12, 150)
+    ratings = fx.Ratings.from_arrays(users, [f"film {item}" for item in items], values)
+    return fx.Recommender(n_factors=3).fit(ratings)
+
+
+def answers(model):
+    if isinstance(model, fx.GaussianDetector):
+        return {
+            "scores": model.score_samples(ROWS).tolist(),
+            "flags": model.is_anomaly(ROWS).tolist(),
+            "blamed": model.explain(ROWS, 1).feature.ravel().tolist(),
+        }
+    predicted, std = model.predict([(1, "film 2"), (99, "film 3")], return_std=True)
+    return {
+        "predicted": predicted.tolist(),
+        "std": std.tolist(),
+        "list": model.recommend(1, n=3).item.tolist(),
+        "newcomer": model.recommend_for({"film 1": 5}, n=3).item.tolist(),
+    }
+
+
+@pytest.mark.parametrize("name", ["detector", "recommender"])
+def test_a_version_1_file_gives_its_answers(name):
+    path = Path(__file__).parent / "version_1" / f"{name}.fx8"
+    found = answers(fx.load(path))
+    for question, expected in json.loads(path.with_suffix(".json").read_text()).items():
+        assert found[question] == pytest.approx(expected, rel=1e-5), question
+
+
+@pytest.mark.parametrize("make", [detector, recommender])
+def test_a_loaded_model_is_the_same_model(tmp_path, make):
+    (model := make()).save(first := tmp_path / "first")
+    (loaded := fx.load(first)).save(second := tmp_path / "second")
+    assert (loaded.get_params(), answers(loaded)) == (model.get_params(), answers(model))
+    assert first.read_bytes() == second.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("kind", "params", "message"),
+    [
+        ("load", {}, "holds a 'load'"),
+        ("Recommender", {"fit": 1}, "not a valid Recommender: .*no setting 'fit'"),
+        ("GaussianDetector", {}, "not a valid GaussianDetector"),
+    ],
+)
+def test_a_file_cannot_choose_what_runs(tmp_path, kind, params, message):
+    write_model(tmp_path / "model", kind, params, {})
+    with pytest.raises(ValueError, match=message):
+        fx.load(tmp_path / "model")
+
+
+if __name__ == "__main__":
+    for make in (detector, recommender):
+        path = Path(sys.argv[1], f"{make.__name__}.fx8")
+        (model := make()).save(path)
+        path.with_suffix(".json").write_text(json.dumps(answers(model), indent=1) + "\n")
