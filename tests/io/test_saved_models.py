@@ -51,7 +51,8 @@ def test_a_version_1_file_gives_its_answers(name):
     path = Path(__file__).parent / "version_1" / f"{name}.fx8"
     found = answers(fx.load(path))
     for question, expected in json.loads(path.with_suffix(".json").read_text()).items():
-        assert found[question] == pytest.approx(expected, rel=1e-5), question
+        is_number = isinstance(expected[0], float)
+        assert found[question] == (pytest.approx(expected, rel=1e-5) if is_number else expected)
 
 
 @pytest.mark.parametrize("make", [detector, recommender])
