@@ -1,5 +1,6 @@
 """Which columns of a table are metrics, and a frame's metrics as numbers."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -54,13 +55,33 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def _is_plain(frame: Any) -> bool:
-    """Whether all columns are ordinary numbers. Narwhals' own schema costs far more a column."""
-    native = frame.to_native()
-    if frame.implementation.is_pandas():
-        return all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(native.dtypes.values))
-    dtypes = native.dtypes if frame.implementation.is_polars() else frame.schema.values()
-    return _PLAIN.issuperset(map(str, set(dtypes)))
+def _is_plain(native: Any) -> bool:
+    """Whether a pandas or Polars frame holds nothing but ordinary numbers.
+
+    These two are asked directly: Narwhals' schema costs more than scoring a small frame does.
+    """
+    library = type(native).__module__.partition(".")[0]
+    if type(native).__name__ != "DataFrame" or library not in ("pandas", "polars"):
+        return False
+    if library == "polars":
+        return all(type(dtype).__name__ in _PLAIN for dtype in native.dtypes)
+    return all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(native.dtypes.values))
+
+
+@lru_cache(maxsize=16)
+def _are_metric_names(columns: tuple[Any, ...]) -> bool:
+    return len(set(columns)) == len(columns) and all(
+        isinstance(name, str) and not any(_read_name(name)) for name in columns
+    )
+
+
+def plain_metrics(native: Any, most_cells: int) -> tuple[np.ndarray, list[str]] | None:
+    """The values and names of a small frame whose every column is plainly a metric."""
+    if not _is_plain(native) or not 0 < math.prod(native.shape) <= most_cells:
+        return None
+    columns = native.columns
+    columns = columns if isinstance(columns, list) else np.asarray(columns.array).tolist()
+    return (native.to_numpy(), columns) if _are_metric_names(tuple(columns)) else None
 
 
 def _holds_numbers(frame: Any, name: Any, dtype: Any) -> bool:
@@ -80,7 +101,7 @@ def metric_columns(frame: Any) -> list[Any]:
         return [float(cell) for cell in _first_cells(frame, name) if _is_number(cell)]
 
     names = frame.columns
-    if not _is_plain(frame):
+    if not _is_plain(frame.to_native()):
         names = [name for name, kind in frame.schema.items() if _holds_numbers(frame, name, kind)]
     return [name for name in names if not is_identifier(str(name), partial(numbers, name))]
 
@@ -89,8 +110,8 @@ def frame_values(frame: Any) -> np.ndarray:
     """A Narwhals frame of metrics as a numeric array, with NaN for null. Durations are seconds."""
     import narwhals as nw
 
-    if _is_plain(frame):
-        return (frame.to_native() if frame.implementation.is_pandas() else frame).to_numpy()
+    if _is_plain(frame.to_native()):
+        return frame.to_native().to_numpy()
     values = np.empty(frame.shape, order="F")
     for position, column in enumerate(frame.iter_columns()):
         if column.dtype == nw.Duration:

@@ -287,8 +287,6 @@ class GaussianDetector(Estimator):
         return self
 
     def _score(self, fit: Fitted, X: Any) -> np.ndarray:
-        if self.n_threads is None:  # a single row costs little more than this block would
-            return fit.model.score(fit.rows_to_score(X))
         with thread_limit(check_threads(self.n_threads)):
             return fit.model.score(fit.rows_to_score(X))
 

@@ -39,7 +39,7 @@ def check_size(source: Source, kind: Kind) -> None:
             f"of memory; the limit is {MAX_FULL_FEATURES:,} features: use covariance='diag'"
         )
     cells = kind.n_components * n_features * (n_features if kind.full else 2)
-    require_memory(80 * cells, f"fitting {kind.n_components} × {n_features:,} features")
+    require_memory(80 * cells, "a model of this many features and components")
 
 
 def check_all_seen(moments: Moments, names: list[str] | None) -> None:

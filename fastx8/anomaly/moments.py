@@ -107,14 +107,16 @@ def summarise(
             sums, notes = np.zeros((n_tasks, *shape)), np.zeros((n_tasks, 2))
             outputs = (None, sums) if full else (sums, None)
             sum_rows(flat, layout, *parameters, cutoff, *outputs, notes, n_tasks)
-            *arrays, likelihood, gappy, finite = finish(sums, parameters[0], full, notes)
+            weights, counts, means, covariances, likelihood, gappy, finite = finish(
+                sums, parameters[0], full, notes
+            )
             if model is None or not full or parameters[3] is not None:
                 break
             if gappy:
                 model.prepare_for_gaps()
         if full:
-            arrays[3] = arrays[3].reshape(n_components, n_features, n_features)
-        part = Moments(*arrays, likelihood, gappy)  # type: ignore[call-arg]
+            covariances = covariances.reshape(n_components, n_features, n_features)
+        part = Moments(weights, counts, means, covariances, likelihood, gappy)
         if not finite:
             where = feature_label(rows.names, np.nonzero(~np.isfinite(part.variances))[1][0])
             raise ValueError(

@@ -6,13 +6,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastx8._columns import as_frame
-from fastx8._frames import frame_values, metric_columns
+from fastx8._frames import frame_values, metric_columns, plain_metrics
 from fastx8._kernels.anomaly.blocks import Layout
 
 Chunk = tuple[int, np.ndarray, Layout]  # the first row's number, the flat values, their layout
 
 MAX_FEATURES = 1_000_000
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
+# Copying this few is quicker than working out how to read them in place.
+_FEW_CELLS = 4096
 # These bound a call's scratch memory, and its wait for Ctrl-C.
 _CHUNK_ROWS, _CHUNK_WORK, _COPIED_CELLS = 2**20, 2**30, 2**22
 
@@ -50,16 +52,18 @@ class Rows:
         return Rows(self._table[:, position : position + 1]).take(slice(None))[:, 0]
 
     def chunks(self, row_cost: int) -> Iterable[Chunk]:
+        table, n_rows = self._table, self.n_rows
+        if 0 < n_rows * self.n_features <= _FEW_CELLS and type(table) is np.ndarray:
+            is_ready = table.dtype is _FLOAT64 and table.flags.forc and table.flags.aligned
+            return [_chunk(0, table if is_ready else table.astype(_FLOAT64))]
         step = min(_CHUNK_ROWS, max(_CHUNK_WORK // row_cost, 2048))
-        if not _is_readable(self._table):
+        if not _is_readable(table):
             step = min(step, max(_COPIED_CELLS // self.n_features, 96))
-        elif 0 < self.n_rows <= step:
-            return [(0, *_flatten(self._table))]
-        return (self._chunk(start, step) for start in range(0, self.n_rows, step))
+        return (self._read(start, step) for start in range(0, n_rows, step))
 
-    def _chunk(self, start: int, step: int) -> Chunk:
+    def _read(self, start: int, step: int) -> Chunk:
         values = self._values(slice(start, start + step) if step < self.n_rows else None)
-        return start, *_flatten(values if _is_readable(values) else values.astype(np.float64))
+        return _chunk(start, values if _is_readable(values) else values.astype(_FLOAT64))
 
     def _values(self, positions: np.ndarray | slice | None) -> np.ndarray:
         part = self._table if positions is None else self._table[positions]
@@ -69,23 +73,23 @@ class Rows:
 def _is_readable(table: Any) -> bool:
     return (
         type(table) is np.ndarray
-        and table.dtype in _FLOATS
+        and table.dtype in (_FLOAT64, _FLOAT32)
         and table.flags.aligned
         and (table.flags.forc or all(s > 0 and s % table.itemsize == 0 for s in table.strides))
     )
 
 
-def _flatten(table: np.ndarray) -> tuple[np.ndarray, Layout]:
-    n_rows, n_features = table.shape
-    if table.flags.forc:
+def _chunk(start: int, table: np.ndarray) -> Chunk:
+    (n_rows, n_features), flags = table.shape, table.flags
+    if flags.forc:
         flat = table.ravel("K")
-        down, across = (n_features, 1) if table.flags.c_contiguous else (1, n_rows)
+        down, across = (n_features, 1) if flags.c_contiguous else (1, n_rows)
     else:
         down, across = (stride // table.itemsize for stride in table.strides)
         span = (n_rows - 1) * down + (n_features - 1) * across + 1
         flat = np.lib.stride_tricks.as_strided(table, (span,), (table.itemsize,))
-    flat.setflags(write=False)
-    return flat, (n_rows, n_features, down, across)
+    flat.setflags(False)
+    return start, flat, (n_rows, n_features, down, across)
 
 
 def as_rows(X: Any, names: Sequence[str] | None = None) -> Rows:
@@ -97,10 +101,12 @@ def as_rows(X: Any, names: Sequence[str] | None = None) -> Rows:
         rows = Rows(_as_matrix(X))
     elif type(X) is Rows:
         return X
-    elif hasattr(X, "feature_names") and hasattr(X, "__array__"):
-        rows = _from_named_array(_as_matrix(X), X.feature_names, names)
-    elif not isinstance(X, np.ndarray) and (frame := as_frame(X)) is not None:
+    elif (plain := plain_metrics(X, _COPIED_CELLS)) is not None:
+        rows = _pick(*plain, names)
+    elif (frame := as_frame(X)) is not None:
         rows = _from_frame(frame, names)
+    elif getattr(X, "feature_names", None) is not None and hasattr(X, "__array__"):
+        rows = _from_named_array(_as_matrix(X), X.feature_names, names)
     else:
         rows = Rows(_as_matrix(X))
     if rows.n_features == 0:
@@ -147,12 +153,14 @@ def _positions(columns: Sequence[Any], names: Sequence[str]) -> list[int]:
 
 
 def _from_named_array(X: np.ndarray, columns: Any, names: Sequence[str] | None) -> Rows:
-    if columns is None:
-        return Rows(X)
     columns = [str(name) for name in columns]
     if not len(columns) == len(set(columns)) == X.shape[1]:
         raise ValueError(f"X needs a distinct name for each of {X.shape[1]} columns; got {columns}")
-    if names is None or list(names) == columns:
+    return _pick(X, columns, names)
+
+
+def _pick(X: np.ndarray, columns: list[str], names: Sequence[str] | None) -> Rows:
+    if names is None or names == columns:
         return Rows(X, columns)
     return Rows(X[:, _positions(columns, names)], list(names))
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastx8._kernels.anomaly.blocks import count_tasks
 from fastx8._kernels.anomaly.cells import cell_densities, exponentiate
-from fastx8._kernels.anomaly.parameters import INVERSE_SD, MEAN, USUAL, fill_terms
+from fastx8._kernels.anomaly.parameters import independent_terms
 from fastx8._kernels.anomaly.scoring import score_rows
 from fastx8.anomaly.fitting import Kind, check_all_seen, check_size, single_moments
 from fastx8.anomaly.moments import Moments
@@ -23,8 +23,7 @@ class PrincipalComponents(NamedTuple):
     components: np.ndarray
 
 
-def _moments(X: Any, kind: Kind) -> Moments:
-    rows = as_rows(X)
+def _moments(rows: Rows, kind: Kind) -> Moments:
     check_size(rows, kind)
     moments = single_moments(rows, kind)
     if moments.gappy:
@@ -38,7 +37,7 @@ def estimate_gaussian(X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     >>> estimate_gaussian([[1, 10], [3, 10]])
     (array([ 2., 10.]), array([1., 0.]))
     """
-    moments = _moments(X, _DIAGONAL)
+    moments = _moments(as_rows(X), _DIAGONAL)
     return moments.means[0], moments.covariances[0]
 
 
@@ -69,40 +68,38 @@ def gaussian_density(
 
 def _density(rows: Rows, mean: Any, variance: Any, per_feature: bool, as_logs: bool) -> np.ndarray:
     n_features = rows.n_features
-    terms, peaks = np.empty((1, 4, n_features)), np.zeros(1)
-    terms[0, MEAN] = _per_feature("mean", mean, n_features)
-    terms[0, INVERSE_SD] = variance = _per_feature("variance", variance, n_features)
-    terms[0, USUAL] = 1
-    if not fill_terms(terms, peaks):
-        mean = terms[0, MEAN]
+    mean, variance = _vector("mean", mean, n_features), _vector("variance", variance, n_features)
+    terms, peaks = np.empty((1, 4, n_features)), np.empty(1)
+    if not independent_terms(mean, variance, terms, peaks):
         worst = (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).argmin()
         raise ValueError(
             f"mean must be finite and variance positive; {feature_label(rows.names, worst)} has "
-            f"{mean[worst]} and {variance.flat[worst]}. GaussianDetector takes constant columns"
+            f"{mean[worst]} and {variance[worst]}. GaussianDetector takes constant columns"
         )
     out = np.empty((n_features, rows.n_rows) if per_feature else rows.n_rows)
     cost = n_features + 2
     for start, flat, layout in rows.chunks(cost):
         n_tasks = count_tasks(layout[0], cost)
         if per_feature:
-            cell_densities(flat, layout, terms[0], as_logs, out, start, n_tasks)
+            cell_densities(flat, layout, terms, as_logs, out, start, n_tasks)
         else:
-            part = out[start : start + layout[0]]
+            part = out if layout[0] == len(out) else out[start : start + layout[0]]
             score_rows(flat, layout, terms, peaks, None, None, part, n_tasks)
             if not as_logs:
                 exponentiate(part)
     return out.T
 
 
-def _per_feature(name: str, values: Any, n_features: int) -> np.ndarray:
-    array = np.asarray(values)
-    if array.dtype.kind not in "fiu":
-        raise TypeError(f"{name} must hold numbers; got {array.dtype}")
-    if array.shape != (n_features,):
-        if array.size != n_features or max(array.shape, default=1) != n_features:
-            raise ValueError(f"X has {n_features} features, but {name} has the shape {array.shape}")
-        return array.reshape(n_features)
-    return array
+def _vector(name: str, values: Any, n_features: int) -> np.ndarray:
+    try:
+        array = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold one number a feature: {error}") from None
+    if array.shape == (n_features,):
+        return array
+    if array.size != n_features or max(array.shape, default=1) != n_features:
+        raise ValueError(f"X has {n_features} features, but {name} has the shape {array.shape}")
+    return array.ravel()
 
 
 def principal_components(X: ArrayLike) -> PrincipalComponents:
@@ -113,7 +110,9 @@ def principal_components(X: ArrayLike) -> PrincipalComponents:
     >>> principal_components([[1, 2], [2, 4], [3, 6]]).eigenvalues.round(6)
     array([2., 0.])
     """
-    covariance = _moments(X, _FULL).covariances[0]
+    rows = as_rows(X)
+    moments = _moments(rows, _FULL if rows.n_features > 1 else _DIAGONAL)
+    covariance = moments.covariances.reshape(rows.n_features, -1)
     spread = np.sqrt(covariance.diagonal())
     spread[spread == 0] = 1
     covariance /= spread

@@ -35,12 +35,14 @@ GROUP = 3 * LANES64
 
 # Small enough that fetching the next block overlaps the arithmetic on this one.
 _BLOCK_CELLS = 1024
-_WINDOW = 8192
+_WINDOW = 4096
+# About a tenth of a millisecond, which is what waking a sleeping thread can take.
+_THREADED_WORK = 300_000
 
 
 def count_tasks(n_rows: int, row_cost: int) -> int:
     """Into how many tasks to cut a call: a power of two that does not depend on the threads."""
-    if n_rows * row_cost < 2 * PARALLEL_WORK or n_rows < 2 * GROUP:
+    if n_rows * row_cost < _THREADED_WORK or n_rows < 2 * GROUP:
         return 1
     return 1 << max(1, min(n_rows >> 10, n_rows * row_cost >> 17, 64).bit_length() - 1)
 
@@ -152,8 +154,8 @@ def load_block(
             for row in range(count - count % LANES64, round_up(count, GROUP), LANES64):
                 store(block, feature * size + row, splat(0.0, LANES64))
     gappy = bits(sums != sums) != 0
-    for row in range(done, count):
-        for feature in range(n_features):
+    for feature in range(n_features if done < count else 0):
+        for row in range(done, count):
             value = np.float64(at(flat, origin + row * row_stride + feature * feature_stride))
             put(block, feature * size + row, value)
             gappy |= value != value

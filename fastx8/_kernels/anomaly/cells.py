@@ -59,9 +59,9 @@ def cell_densities(
     offset: int,
     n_tasks: int,
 ) -> None:
-    """Write to `out[feature, offset + row]`, given one component's terms."""
+    """Write to `out[feature, offset + row]`, given the terms of one diagonal Gaussian."""
     for task in prange(n_tasks):
-        _cell_task(flat, layout, terms, as_logs, out, offset, task, n_tasks)
+        _cell_task(flat, layout, terms[0], as_logs, out, offset, task, n_tasks)
 
 
 @kernel(exact=True)
