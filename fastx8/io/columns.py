@@ -204,7 +204,7 @@ def read_columns(file: File, reader: Callable[[Columns], Any], **text_options: A
         try:
             with _connection(file) as connection:
                 return reader(Columns(file, connection, text))
-        except (duckdb.Error, UnicodeDecodeError) as error:
+        except (duckdb.Error, RuntimeError, UnicodeDecodeError) as error:
             if text is None or text.is_tidy:
                 reason = str(error).partition("\n")[0]
                 raise file.error(f"it cannot be read as {file.format} ({reason})") from None
