@@ -52,6 +52,7 @@ class Columns:
         self._scan = f"read_parquet({file_list(file.parts)}, hive_partitioning=false)"
         schema = self.run("FROM {rows}")
         self.names, self.types = schema.columns, [str(kind) for kind in schema.types]
+        file.check_width(self.width)
         self._scan += f" AS file({', '.join(f'c{c}' for c in range(self.width))})"
         count = "SELECT num_rows FROM parquet_file_metadata({})".format
         sizes = (connection.sql(count(file_list([part]))).fetchall() for part in file.parts)

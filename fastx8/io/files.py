@@ -13,6 +13,7 @@ from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 
+MAX_COLUMNS = 20_000
 # Tables pack 3 to 30 times; a small file of labels packs far better.
 MAX_GZIP_RATIO = 200
 MIN_GZIP_LIMIT = 2**28
@@ -52,6 +53,11 @@ class File:
 
     def error(self, problem: str, place: str = "") -> ValueError:
         return ValueError(f"{self.name}{place and ', '}{place}: {problem}")
+
+    def check_width(self, n_columns: int) -> None:
+        if n_columns > MAX_COLUMNS:
+            limit = f"the limit for {self.format} is {MAX_COLUMNS:,}"
+            raise self.error(f"it has {n_columns:,} columns; {limit}, so save it as .npy")
 
     def lacks(self, problem: str) -> MissingColumnError:
         return MissingColumnError(f"{self.name}: {problem}")

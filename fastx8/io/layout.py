@@ -85,7 +85,7 @@ def find_layout(
         start = next(titled, n_leading or 0)
         return Layout(separator, None, width, rows[start][0], [r for _, r in rows[start:]])
 
-    line, names = max(headers, key=lambda row: (sum(map(is_usual, row[1])), _filled(row[1])))
+    line, names = max(headers, key=lambda row: (_filled(row[1]), sum(map(is_usual, row[1]))))
     below = [row for row in rows if row[0] > line]
     if not below:
         raise file.error("there are no rows below the header", f"line {line}")
@@ -144,7 +144,7 @@ def _is_title(cells: list[str], width: int) -> bool:
 
 
 def _could_be_header(cells: list[str], width: int, numeric: set[int], rows: list[Row]) -> bool:
-    if 2 * _filled(cells) <= width - 1 or len(cells) < min(width, 2):
+    if 2 * _filled(cells) <= width - 1 or len(cells) < min(width - 1, 2):
         return False
     if not numeric:
         return any(map(is_usual, cells))

@@ -14,7 +14,6 @@ from fastx8.io.files import File
 from fastx8.io.layout import ID_AND_TITLE, Row, find_layout, is_blank, split_rows
 from fastx8.io.sql import file_list, literal
 
-MAX_COLUMNS = 20_000
 MAX_LINE_BYTES = 2**20
 _GAP_SPELLINGS = ["", "NA", "N/A", "n/a", "null", "NULL", "None"]
 _SAMPLE_LINES = 100
@@ -39,11 +38,7 @@ class TextTable:
         self._line_ends: object = None
         lines = self._first_lines()
         self.layout = find_layout(file, lines, separator, header, titles)
-        if self.layout.width > MAX_COLUMNS:
-            raise file.error(
-                f"it has {self.layout.width:,} columns; the limit for text is {MAX_COLUMNS:,}, "
-                "so save it as .npy"
-            )
+        file.check_width(self.layout.width)
         separator = self.layout.separator
         self.quoted = len(separator) == 1
         self.is_tidy = False
@@ -171,6 +166,7 @@ def _encoding_of(file: File) -> str:
 
     with open(file.path, "rb") as stream:
         start = stream.read(128 * io.DEFAULT_BUFFER_SIZE) + stream.readline(MAX_LINE_BYTES)
-    start = start[: len(start) & ~1] if start[-1] == ord("\n") else start
+    if start.endswith(b"\n"):  # in UTF-16 that may be half a character
+        start = start[: len(start) // 2 * 2]
     guess = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     return guess.encoding if guess and guess.encoding != "utf_8" else "utf-8-sig"

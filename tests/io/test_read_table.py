@@ -80,6 +80,8 @@ def test_a_stray_word_is_an_error(file_of, rows, message):
         ("cpu,cpu\n1,2\n", "2 columns are named 'cpu'"),
         ("host,cpu\na,1\nb,2\nTotal,3\n", "holds totals"),
         ("cpu,label\n1,0\n2,\n", "line 3, column 2 .*a label is needed"),
+        ("cpu\n1,5\n2,25\n", "line 2: expected 1 cells"),
+        pytest.param("1," * 20_000 + "1", "20,001 columns; the limit", id="wide"),
         ("host,region\na,b\n", "no column of numbers"),
     ],
 )
@@ -96,6 +98,11 @@ def test_the_caller_can_name_columns(file_of):
     assert fx.read_table(path, carry=["rack"]).feature_names == ["cpu", "bad"]
     with pytest.raises(ValueError, match="no column 'disk' for features; the columns are"):
         fx.read_table(path, features=["disk"])
+
+
+def test_details_above_the_header(file_of):
+    table = fx.read_table(file_of("Host,web-1\nDate,Monday\n\ncpu,mem,disk\n1,2,3\n4,5,6\n"))
+    assert table.feature_names == ["cpu", "mem", "disk"]
 
 
 def test_na_is_a_gap_only_among_numbers(file_of):
