@@ -1,7 +1,7 @@
 """The decorators that own every compiler flag and the choice of parallel or serial."""
 
 from collections.abc import Callable
-from functools import cache, update_wrapper
+from functools import cache, cached_property, update_wrapper
 from types import FunctionType
 from typing import Any
 
@@ -13,23 +13,21 @@ from fastx8._kernels.runtime.threads import run_threaded
 
 Compiled = Callable[..., Any]
 
-# `fastmath=True` would also delete checks for NaN and infinity.
-_RELAXED_ARITHMETIC = {"reassoc", "contract", "nsz", "arcp"}
-
 # Waking threads costs a few microseconds: about this many simple operations.
 PARALLEL_WORK = 50_000
 
 
-def _compile(function: Compiled, exact: bool, **options: Any) -> Any:
-    fastmath = False if exact else _RELAXED_ARITHMETIC
-    return njit(fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+def _compile(function: Compiled, **options: Any) -> Any:
+    # No fast-math flags. They delete checks for NaN, and even reordering alone rounds a kernel's
+    # serial and parallel twins differently. Kernels spell out their vectors and `fma`s instead.
+    return njit(fastmath=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
 
 
-def _variant(function: Any, exact: bool, parallel: bool) -> Compiled:
+def _variant(function: Any, parallel: bool) -> Compiled:
     """Compile a copy under its own name, so that twins share no symbol and no cache file."""
     twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     twin.__qualname__ = f"{function.__name__}_{'parallel' if parallel else 'serial'}"
-    dispatcher = _compile(twin, exact, nogil=True, parallel=parallel)
+    dispatcher = _compile(twin, nogil=True, parallel=parallel)
     dispatcher._cache = KernelCache(twin)
     return update_wrapper(dispatcher, function)
 
@@ -40,17 +38,17 @@ def kernel(
     """Compile a function that Python calls, with positional arguments.
 
     `work` gets the call's arguments and estimates its simple operations; large calls run their
-    `prange` on threads. Without it the kernel is always serial. `exact` keeps IEEE arithmetic.
+    `prange` on threads. Without it the kernel is always serial.
 
     The twins must agree bit for bit, so the `prange` body should be one call of a `helper` on a
     block whose bounds do not depend on the thread count, and must neither reduce nor raise.
     """
 
     def decorate(function: Compiled) -> Compiled:
-        serial = _variant(function, exact, parallel=False)
+        serial = _variant(function, parallel=False)
         if work is None:
             return serial
-        parallel = _variant(function, exact, parallel=True)
+        parallel = _variant(function, parallel=True)
 
         def call(*args: Any) -> Any:
             if work(*args) < PARALLEL_WORK:
@@ -64,7 +62,7 @@ def kernel(
 
 def _callee(function: Compiled | None, exact: bool, **options: Any) -> Any:
     def decorate(function: Compiled) -> Compiled:
-        return _compile(function, exact, no_cpython_wrapper=True, **options)
+        return _compile(function, no_cpython_wrapper=True, **options)
 
     return decorate(function) if function else decorate
 
@@ -85,10 +83,14 @@ def inline(function: Compiled | None = None, *, exact: bool = False) -> Compiled
 class _Static(int):
     """An integer that Numba types as a literal."""
 
+    @cached_property
+    def literal(self) -> Any:
+        return types.literal(int(self))
+
 
 @typeof_impl.register(_Static)
 def _type_static(value: _Static, context: Any) -> Any:
-    return types.literal(int(value))
+    return value.literal
 
 
 @cache

@@ -3,8 +3,8 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -51,14 +51,34 @@ def thread_count() -> int:
     return min(_limit.get() or available, available)
 
 
-@contextmanager
-def thread_limit(n_threads: int | None) -> Iterator[None]:
-    """Cap the threads of kernels that this thread calls. None keeps the cap in force."""
-    token = _limit.set(n_threads or _limit.get())
+class thread_limit:
+    """Within `with`, cap the threads of kernels that this thread calls. None keeps the cap."""
+
+    def __init__(self, n_threads: int | None) -> None:
+        self._n_threads = n_threads
+
+    def __enter__(self) -> None:
+        self._token = _limit.set(self._n_threads or _limit.get())
+
+    def __exit__(self, *error: object) -> None:
+        _limit.reset(self._token)
+
+
+@cache
+def _start_threads() -> None:
+    """Load Numba's threading layer with a short spin, unless the user has chosen how threads wait.
+
+    GNU OpenMP's idle threads spin for milliseconds by default. While BLAS or another process holds
+    a core, each kernel call then waits that long for its last thread. The setting is read once.
+    """
+    chosen = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+    if not chosen:
+        os.environ["GOMP_SPINCOUNT"] = "3000"
     try:
-        yield
+        numba.get_num_threads()
     finally:
-        _limit.reset(token)
+        if not chosen:
+            del os.environ["GOMP_SPINCOUNT"]
 
 
 def run_threaded(parallel: Callable[..., Any], serial: Callable[..., Any], args: tuple) -> Any:
@@ -67,6 +87,7 @@ def run_threaded(parallel: Callable[..., Any], serial: Callable[..., Any], args:
     if n_threads == 1 or not _pool.acquire(blocking=False):
         return serial(*args)
     try:
+        _start_threads()
         before = numba.get_num_threads()
         if before <= n_threads:
             return parallel(*args)

@@ -88,19 +88,47 @@ def store_tile(typing: Any, array: Any, index: Any, stride: Any, tile: Any) -> A
 
 
 @intrinsic
+def row_totals(typing: Any, tile: Any) -> Any:
+    """Each row's sum in a square tile of floats: far fewer shuffles than a `total` a row."""
+    side = tile.count
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = cgutils.unpack_tuple(builder, args[0])
+        for step in _steps(side):
+            rows = [
+                builder.fadd(*_exchange(builder, *rows[n : n + 2], step))
+                for n in range(0, len(rows), 2)
+            ]
+        return rows[0]
+
+    return (tile.dtype(tile), codegen) if side == tile.dtype.lanes else None
+
+
+def _steps(side: int) -> list[int]:
+    return [1 << level for level in range(side.bit_length() - 1)]
+
+
+def _exchange(builder: Any, first: Any, second: Any, step: int) -> tuple[Any, Any]:
+    """Swap every second run of `step` lanes of one vector with the runs before them in another."""
+    side = first.type.count
+    low = [side + lane - step if lane & step else lane for lane in range(side)]
+    high = [side + lane if lane & step else lane + step for lane in range(side)]
+    return shuffle(builder, first, second, low), shuffle(builder, first, second, high)
+
+
+@intrinsic
 def transpose(typing: Any, tile: Any) -> Any:
     """Swap the rows and lanes of a square tile whose side is a power of two."""
     side = tile.count
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         rows = cgutils.unpack_tuple(builder, args[0])
-        for step in (1 << level for level in range(side.bit_length() - 1)):
-            low = [side + lane - step if lane & step else lane for lane in range(side)]
-            high = [side + lane if lane & step else lane + step for lane in range(side)]
-            rows = [
-                shuffle(builder, rows[row & ~step], rows[row | step], high if row & step else low)
-                for row in range(side)
-            ]
+        for step in _steps(side):
+            for row in range(side):
+                if not row & step:
+                    rows[row], rows[row + step] = _exchange(
+                        builder, rows[row], rows[row + step], step
+                    )
         return context.make_tuple(builder, tile, rows)
 
     return (tile(tile), codegen) if side == tile.dtype.lanes else None

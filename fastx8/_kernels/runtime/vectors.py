@@ -7,7 +7,7 @@ under NUMBA_BOUNDSCHECK like any other index.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -153,6 +153,41 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
         return call_lanewise(builder, "fmuladd", operands)
 
     return vector and (vector(a, b, c), codegen)
+
+
+@_literal_intrinsic
+def products(typing: Any, a: Any, b: Any, lanes: Any) -> Any:
+    """A vector of `lanes`, a power of two, whose `total` is the dot product of two float vectors."""
+    if a != b or not isinstance(lanes, types.IntegerLiteral):
+        return None
+    size = lanes.literal_value
+
+    def runs(builder: Any, vector: Any) -> Iterator[Any]:
+        for piece in pieces(builder, vector):
+            for start in range(0, piece.type.count, size):
+                picks = [min(start + n, piece.type.count) for n in range(size)]
+                yield shuffle(builder, piece, piece.type(None), picks)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        last, *others = reversed(list(zip(*(runs(builder, x) for x in args[:2]), strict=True)))
+        sums = builder.fmul(*last)
+        for pair in others:
+            sums = call_lanewise(builder, "fmuladd", [*pair, sums])
+        return sums
+
+    return Vector(a.dtype, size)(a, b, lanes), codegen
+
+
+@intrinsic
+def less_product(typing: Any, c: Any, a: Any, b: Any) -> Any:
+    """c - a * b, in one instruction where the CPU has one."""
+    vector = _common(c, a, b)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        c, a, b = as_vectors(context, builder, signature.args, args, signature.return_type)
+        return call_lanewise(builder, "fmuladd", [each_piece(builder, builder.fneg, a), b, c])
+
+    return vector and (vector(c, a, b), codegen)
 
 
 @intrinsic
