@@ -1,6 +1,7 @@
 """Users' own ids, all integers or all strings, and their positions."""
 
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from itertools import count, repeat
 from numbers import Integral
@@ -16,6 +17,9 @@ MAX_IDS = 2**31 - 1
 
 def as_ids(values: Any, name: str) -> np.ndarray:
     """A flat array of int32, int64 or str objects. Whole floats count as integers."""
+    if type(values) is list and set(map(type, values)) == {int}:
+        with suppress(OverflowError):
+            return np.array(values, np.int64)
     # NumPy would turn a list that mixes 7 and "a" into strings without a word.
     ids = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
     if ids.ndim != 1:

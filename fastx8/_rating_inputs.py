@@ -16,7 +16,7 @@ def as_values(values: Any, name: str = "values") -> np.ndarray:
     if array.dtype.kind == "O" and not any(isinstance(value, str) for value in array.flat):
         try:
             array = array.astype(np.float64)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise TypeError(f"{name} must be numbers; {error}") from None
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be numbers; got dtype {array.dtype}")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import Rows
+from fastx8._kernels.recommend.fold_in import fold_in
 from fastx8._kernels.recommend.predicting import predict_pairs
-from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
+from fastx8._kernels.recommend.row_solve import RowPrior
 from fastx8._kernels.recommend.tables import new_table, table_width
 
 USERS, ITEMS = 0, 1
@@ -16,7 +17,6 @@ PINNED = 1e15
 _CHUNK = 2**18
 # In standard deviations of the training ratings. Much further, and float32 sums would overflow.
 _FARTHEST_RATING = 1e6
-_ONE_TASK = np.array([[0, 1]])
 
 
 class Scale(NamedTuple):
@@ -27,8 +27,9 @@ class Scale(NamedTuple):
     low: float
     high: float
 
-    def check_near(self, values: np.ndarray) -> None:
-        for value in (float(values.min()), float(values.max())) if values.size else ():
+    def check_near(self, low: float, high: float) -> None:
+        """Refuse new ratings, from `low` to `high`, that are wildly off this scale."""
+        for value in (low, high):
             if abs(value - self.mean) > _FARTHEST_RATING * self.deviation:
                 raise ValueError(
                     f"got the rating {value:g}, far off the model's scale of "
@@ -94,9 +95,6 @@ class Side(NamedTuple):
         n_rows = rows.offsets.size - 1
         if not self.link.size or not rows.partners.size:
             return self.table[-1:].repeat(n_rows, axis=0)
-        if n_rows == 1:
-            pull = self.link.take(rows.partners, axis=0).sum(axis=0)
-            return self.table[-1:] + pull / math.sqrt(rows.partners.size)
         from scipy.sparse import csr_array
 
         reach = (1 / np.sqrt(rows.counts().clip(1))).astype(np.float32).repeat(rows.counts())
@@ -121,13 +119,14 @@ class Factorisation(NamedTuple):
         """Ratings for int32 codes, clipped to the scale. `table` stands in for the users'."""
         predicted = np.empty(users.size)
         tables = self.sides[USERS].table if table is None else table, self.sides[ITEMS].table
-        predict_pairs(*tables, self.n_factors, np.array(scale), users, items, predicted)
+        predict_pairs(*tables, self.n_factors, *scale, users, items, predicted)
         return predicted
 
-    def fold_in(self, row: Rows) -> np.ndarray:
+    def fold_in(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
         """(1, W): the table row of a new user with these standardised ratings."""
-        users, items = self.sides
-        means = users.prior_means(row)
-        prior = users.prior(row.offsets[1:], means, np.array([self.rating_weight], np.float32))
-        solve_rows(row, _ONE_TASK, items.table, self.n_factors, prior, means)
-        return means
+        (table, *prior), partners = self.sides[USERS], self.sides[ITEMS].table
+        row = np.empty((1, table.shape[1]), np.float32)
+        fold_in(
+            items, values, partners, self.n_factors, self.rating_weight, table[-1], *prior, row[0]
+        )
+        return row

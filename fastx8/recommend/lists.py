@@ -9,7 +9,7 @@ from fastx8._ids import IdIndex, as_ids
 from fastx8._kernels.ratings.grouping import Rows, offsets_from
 from fastx8._kernels.recommend.top_n import Barred, Queries, select_top
 from fastx8._kernels.runtime import thread_limit
-from fastx8._rating_inputs import as_values
+from fastx8._rating_inputs import MAX_MAGNITUDE, as_values
 from fastx8._validation import check_integer, read_only, require_memory
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.model import Model
@@ -19,7 +19,7 @@ from fastx8.recommend.results import Recommendations, SimilarItems
 
 _NO_OFFSETS, _NO_ITEMS = read_only(np.zeros(0, np.int64)), read_only(np.zeros(0, np.int32))
 _NOTHING_BARRED = Barred(_NO_OFFSETS, _NO_ITEMS, _NO_OFFSETS, _NO_ITEMS, _NO_ITEMS)
-_FIRST_ROW = np.zeros(1, np.int32)
+_FIRST_ROW, _NOBODY = np.zeros(1, np.int32), np.array([None])
 # A batch is a fraction of a second and a few megabytes, whatever the catalogue's size and n.
 _BATCH_PRODUCTS = 10**10
 _BATCH_ENTRIES = 2**18
@@ -57,16 +57,19 @@ class Request:
         min_ratings = check_integer("min_ratings", min_ratings, low=0)
         self.catalogue = model.ranker.catalogue(min_ratings, allowed, order)
         self.n = min(check_integer("n", n), self.catalogue.items.size)
+        if exclude is None:
+            return
         if isinstance(exclude, Mapping):
             # Finding the users refuses ids of the wrong kind, which would silently match nobody.
             model.indexes[USERS].find(list(exclude))
             self.per_user = {user: self._known(items, "exclude") for user, items in exclude.items()}
-        elif exclude is not None:
+        else:
             self.barred = self.barred._replace(shared=read_only(self._known(exclude, "exclude")))
 
     def _codes(self, items: np.ndarray) -> np.ndarray:
         codes = self.model.indexes[ITEMS].find_checked(items)
-        self.unknown_items.update(dict.fromkeys(items[codes < 0].tolist()))
+        if -1 in codes.tolist():
+            self.unknown_items.update(dict.fromkeys(items[codes < 0].tolist()))
         return codes
 
     def _known(self, items: Any, name: str) -> np.ndarray:
@@ -145,23 +148,31 @@ class Request:
         if self.per_user:
             raise TypeError("exclude must be a sequence of items here; got a mapping")
         model, given = self.model, dict(ratings.items())
-        codes = self._codes(as_ids(list(given), "items"))
-        known = np.flatnonzero(codes >= 0)
-        # In item order, so that the order of the mapping cannot change the rounding.
-        known = known[codes[known].argsort()]
-        values = as_values(list(given.values()), "ratings")[known]
-        model.scale.check_near(values)
-        values = model.scale.standardise(values)
-        row = Rows.of(np.array([0, known.size]), codes[known], values)
-
+        items, values = self._standardised(given)
         ranker, tastes = model.ranker, model.ranker.user_tastes
         if model.relevance is not None:
-            tastes = model.relevance.fold_in(row.with_values(grade(values)))
-        factors = model.rating.fold_in(row)
+            tastes = model.relevance.fold_in(items, read_only(grade(values)))
+        factors = model.rating.fold_in(items, values)
         queries = Queries(_FIRST_ROW, factors, ranker.n_factors, tastes, ranker.common_taste)
         if not include_rated:
-            self.leave_out(row)
-        return self._lists(np.array([None]), queries, self.barred, [])
+            self.leave_out(Rows(read_only(np.array([0, items.size])), items, values))
+        return self._lists(_NOBODY, queries, self.barred, [])
+
+    def _standardised(self, given: dict) -> tuple[np.ndarray, np.ndarray]:
+        """One person's known items and ratings. At their number, Python's loops beat NumPy's."""
+        scale, values = self.model.scale, list(given.values())
+        if not set(map(type, values)) <= {int, float} or not abs(sum(values)) <= MAX_MAGNITUDE:
+            values = as_values(values, "ratings").tolist()
+        if values:
+            scale.check_near(min(values), max(values))
+        codes = self._codes(as_ids(list(given), "items")).tolist()
+        # In item order, so that the mapping's own order cannot change the rounding.
+        known = sorted(pair for pair in zip(codes, values, strict=True) if pair[0] >= 0)
+        mean, deviation, _, _ = scale
+        return (
+            read_only(np.array([code for code, _ in known], np.int32)),
+            read_only(np.array([(value - mean) / deviation for _, value in known], np.float32)),
+        )
 
     def similar_to(self, item: Any) -> SimilarItems:
         index = self.model.indexes[ITEMS]

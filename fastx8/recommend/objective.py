@@ -6,29 +6,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import Rows
-from fastx8._kernels.recommend.gradient import side_gradient
-from fastx8._kernels.recommend.tables import split_rows
-from fastx8._validation import check_number, check_seed, read_only
+from fastx8._kernels.recommend.gradient import Objective
+from fastx8._validation import check_number, check_seed
 from fastx8.ratings import Ratings
 from fastx8.recommend.settings import MAX_FACTORS
-
-
-class Objective:
-    """The cost on one set of ratings, with its work split once."""
-
-    def __init__(self, by_item: Rows, by_user: Rows) -> None:
-        self._sides = [(rows, split_rows(rows.offsets, 12, 100)) for rows in (by_item, by_user)]
-
-    def evaluate(
-        self, items: np.ndarray, users: np.ndarray, reg: float, learning_rate: float | None = None
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        """The cost here, and both gradients or, given a rate, both sets of factors a step on."""
-        items, users = read_only(items), read_only(users)
-        item_cost, item_out = side_gradient(*self._sides[0], items, users, reg, learning_rate)
-        user_cost, user_out = side_gradient(*self._sides[1], users, items, reg, learning_rate)
-        return item_cost + user_cost, item_out, user_out
-
 
 # An optimiser calls `cost_and_gradient` over and over on the same ratings.
 _objectives: WeakKeyDictionary[Ratings, Objective] = WeakKeyDictionary()

@@ -263,6 +263,21 @@ class Recommender(Estimator):
         return self._fitted().ratings()
 
     @property
+    def user_ids_(self) -> np.ndarray:
+        """The known users, sorted."""
+        return self._fitted().indexes[USERS].ids
+
+    @property
+    def item_ids_(self) -> np.ndarray:
+        """The known items, sorted."""
+        return self._fitted().indexes[ITEMS].ids
+
+    @property
+    def item_counts_(self) -> np.ndarray:
+        """The number of ratings of each of `item_ids_`."""
+        return read_only(self._fitted().counts[ITEMS])
+
+    @property
     def mean_(self) -> float:
         """The mean of the ratings given to `fit`."""
         return self._fitted().scale.mean

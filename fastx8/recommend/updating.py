@@ -110,7 +110,8 @@ def _nudge(
 def updated(model: Model, new: Ratings) -> Model:
     """A new model that also knows `new`, whose ratings replace earlier ones for the same pair."""
     old, scale = model.ratings(), model.scale
-    scale.check_near(new.values)
+    low, high = float(new.values.min()), float(new.values.max())
+    scale.check_near(low, high)
     users, items = model.indexes
     indexes = users.union(new._user_index), items.union(new._item_index)
     sizes = [len(index) for index in indexes]
@@ -131,13 +132,12 @@ def updated(model: Model, new: Ratings) -> Model:
         _solve_in_place(relevance, touched, rows, centres)
         relevance = with_shared_terms(relevance)
 
-    low, high = min(scale.low, float(new.values.min())), max(scale.high, float(new.values.max()))
     counts = merge.by_user.counts(), count_keys(merge.by_user.partners, sizes[ITEMS])
     return replace(
         model,
         indexes=indexes,
         counts=(read_only(counts[USERS]), read_only(counts[ITEMS])),
-        scale=scale._replace(low=low, high=high),
+        scale=scale._replace(low=min(scale.low, low), high=max(scale.high, high)),
         rating=rating,
         relevance=relevance,
         rated=merge.by_user,

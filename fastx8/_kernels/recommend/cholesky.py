@@ -10,21 +10,21 @@ import numpy as np
 
 from fastx8._kernels.runtime import inline
 from fastx8._kernels.runtime.tiles import load_tile, repeat, store_tile
-from fastx8._kernels.runtime.vectors import LANES32, load, splat, sqrt, store, where
+from fastx8._kernels.runtime.vectors import LANES32, less_product, load, splat, sqrt, store, where
 
 # Rows are factorised four at a time, so the storage needs this many beyond the last.
 SPARE_ROWS = 4
 # A pivot below this share of its diagonal entry is float32 rounding.
-_LEAST_PIVOT = 1e-5
+LEAST_PIVOT = 1e-5
 
 
 @inline
 def _less(tile: Any, others: Any, factor: Any) -> Any:
     return (
-        tile[0] - others[0] * factor,
-        tile[1] - others[1] * factor,
-        tile[2] - others[2] * factor,
-        tile[3] - others[3] * factor,
+        less_product(tile[0], others[0], factor),
+        less_product(tile[1], others[1], factor),
+        less_product(tile[2], others[2], factor),
+        less_product(tile[3], others[3], factor),
     )
 
 
@@ -35,7 +35,7 @@ def _times(tile: Any, factor: Any) -> Any:
 
 @inline
 def _inverse_root(pivot: Any, diagonal: Any) -> Any:
-    least = diagonal * _LEAST_PIVOT + 1e-30
+    least = diagonal * LEAST_PIVOT + 1e-30
     return 1 / sqrt(where(pivot < least, least, pivot))
 
 
@@ -86,5 +86,5 @@ def back_substitute(
         store(second, i * LANES32, b)
         for p in range(i):
             entry = load(systems, (i * width + p) * LANES32, LANES32)
-            store(first, p * LANES32, load(first, p * LANES32, LANES32) - entry * a)
-            store(second, p * LANES32, load(second, p * LANES32, LANES32) - entry * b)
+            store(first, p * LANES32, less_product(load(first, p * LANES32, LANES32), entry, a))
+            store(second, p * LANES32, less_product(load(second, p * LANES32, LANES32), entry, b))

@@ -9,32 +9,32 @@ EMPTY = np.iinfo(np.int64).min
 _LOW_HALF = 0xFFFFFFFF
 
 
-@inline(exact=True)
+@inline
 def _flip(bits: int) -> int:
     """Between a float32's bits and an int32 that sorts as the float does. Its own inverse."""
     return bits ^ (bits >> 31 & 0x7FFFFFFF)
 
 
-@inline(exact=True)
+@inline
 def make_key(score: np.float32, item: int) -> int:
     # Adding zero turns -0.0 into 0.0, with which it must tie.
     bits = lane(reinterpret(splat(score, 1) + 0, np.int32), 0)
     return _flip(bits) << 32 | (_LOW_HALF - item)
 
 
-@inline(exact=True)
+@inline
 def key_item(key: int) -> int:
     return _LOW_HALF - (key & _LOW_HALF)
 
 
-@inline(exact=True)
+@inline
 def key_score(key: int) -> np.float32:
     if key == EMPTY:
         return np.float32(-np.inf)
     return lane(reinterpret(splat(np.int32(_flip(key >> 32)), 1), np.float32), 0)
 
 
-@inline(exact=True)
+@inline
 def replace_worst(heap: np.ndarray, size: int, key: int) -> None:
     place = 0
     while 2 * place + 1 < size:
@@ -47,7 +47,7 @@ def replace_worst(heap: np.ndarray, size: int, key: int) -> None:
     heap[place] = key
 
 
-@inline(exact=True)
+@inline
 def sort_best_first(heap: np.ndarray) -> None:
     for size in range(heap.size - 1, 0, -1):
         key, heap[size] = heap[size], heap[0]

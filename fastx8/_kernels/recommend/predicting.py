@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastx8._kernels.runtime import helper, inline, kernel, prange
+from fastx8._kernels.runtime import helper, kernel, prange
 from fastx8._kernels.runtime.vectors import (
     LANES32,
     at,
@@ -18,50 +18,46 @@ _BLOCK = 4096
 _AHEAD = 8
 
 
-@inline(exact=True)
-def predict_pair(
-    users: np.ndarray, items: np.ndarray, k: int, scale: np.ndarray, user: int, item: int
-) -> float:
-    """`scale` is (mean, deviation, lowest, highest). The code -1 stands for a table's last row."""
-    u = (user if user >= 0 else len(users) - 1) * users.shape[1]
-    v = (item if item >= 0 else len(items) - 1) * items.shape[1]
-    products = splat(np.float32(0), LANES32)
-    for j in range(0, k, LANES32):
-        products = fma(
-            load_first(users, u + j, k - j, LANES32), load(items, v + j, LANES32), products
-        )
-    score = np.float64(total(products)) + at(users, u + k) + at(items, v + k)
-    return min(max(scale[0] + scale[1] * score, scale[2]), scale[3])
-
-
-@helper(exact=True)
+@helper
 def _predict_block(
     users: np.ndarray,
     items: np.ndarray,
     k: int,
-    scale: np.ndarray,
+    scale: tuple[float, float, float, float],
     user_codes: np.ndarray,
     item_codes: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    width = users.shape[1]
+    mean, deviation, low, high = scale
     for n in range(out.size):
         upcoming = min(n + _AHEAD, out.size - 1)
         for line in range(0, k + 1, 16):
-            prefetch(users, at(user_codes, upcoming) * users.shape[1] + line)
-            prefetch(items, at(item_codes, upcoming) * items.shape[1] + line)
-        out[n] = predict_pair(users, items, k, scale, user_codes[n], item_codes[n])
+            prefetch(users, at(user_codes, upcoming) * width + line)
+            prefetch(items, at(item_codes, upcoming) * width + line)
+        u = (user_codes[n] if user_codes[n] >= 0 else len(users) - 1) * width
+        v = (item_codes[n] if item_codes[n] >= 0 else len(items) - 1) * width
+        sums = splat(np.float32(0), LANES32)
+        for j in range(0, k, LANES32):
+            sums = fma(load_first(users, u + j, k - j, LANES32), load(items, v + j, LANES32), sums)
+        score = np.float64(total(sums)) + at(users, u + k) + at(items, v + k)
+        out[n] = min(max(mean + deviation * score, low), high)
 
 
-@kernel(lambda *args: 10 * args[-1].size, exact=True)
+@kernel(lambda *args: 10 * args[-1].size)
 def predict_pairs(
     users: np.ndarray,
     items: np.ndarray,
     k: int,
-    scale: np.ndarray,
+    mean: float,
+    deviation: float,
+    low: float,
+    high: float,
     user_codes: np.ndarray,
     item_codes: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Write ratings clipped to `low` and `high`. The code -1 stands for a table's last row."""
     for block in prange(-(-out.size // _BLOCK)):
-        a, b = block * _BLOCK, (block + 1) * _BLOCK
+        a, b, scale = block * _BLOCK, (block + 1) * _BLOCK, (mean, deviation, low, high)
         _predict_block(users, items, k, scale, user_codes[a:b], item_codes[a:b], out[a:b])

@@ -10,7 +10,17 @@ import numpy as np
 
 from fastx8._kernels.ratings.grouping import Rows
 from fastx8._kernels.runtime import claim, helper, inline, kernel, prange, static
-from fastx8._kernels.runtime.vectors import LANES32, at, fma, load, prefetch, splat, store, total
+from fastx8._kernels.runtime.vectors import (
+    LANES32,
+    at,
+    fma,
+    load,
+    prefetch,
+    products,
+    splat,
+    store,
+    total,
+)
 
 # A block is sorted by user. Walking several parts of it in turn keeps one update from waiting for
 # the previous one to the same user, and still reads the users' factors in order.
@@ -134,7 +144,7 @@ def _run_diagonal(
                     prefetch(user_factors, at(users, upcoming) * width + line)
                     prefetch(item_factors, at(items, upcoming) * width + line)
                 u = load(user_factors, user * width, width)
-                guess = total(u * load(item_factors, item * width, width))
+                guess = total(products(u, load(item_factors, item * width, width), LANES32))
                 biases = at(user_extras, 4 * user) + at(item_extras, 4 * item)
                 misses[n] = at(values, entry) - biases - guess
             for n in range(_STRANDS):

@@ -41,6 +41,7 @@ from fastx8._kernels.runtime.vectors import (
 )
 
 TILE = 3 * LANES32
+_STRATUM = 16 * TILE
 _GROUP = REGISTER_COUNT // 4
 # Users who share each tile while it is in the level-1 cache.
 _TASK_USERS = 64
@@ -89,8 +90,10 @@ def pack_catalogue(
     limits = np.column_stack([biases + _SLACK * np.abs(biases), *norms])
     limits[:, 1:] *= 1 + _SLACK
     n_tiles = -(-items.size // TILE)
-    # The last item fills the spare slots, which the kernel never selects.
     order = np.argsort(-(limits[:, 0] + limits[:, 1] / 2 + limits[:, 2]), kind="stable")
+    # Among items of like promise, like biases go together, which keeps each tile's bound tight.
+    order = order[np.lexsort((-limits[order, 0], np.arange(items.size) // _STRATUM))]
+    # The last item fills the spare slots, which the kernel never selects.
     slots = order[np.minimum(np.arange(n_tiles * TILE), items.size - 1)].reshape(n_tiles, TILE)
     tiles = aligned_zeros(n_tiles, 1 + factors.shape[1] + tastes.shape[1], TILE)
     by_slot = tiles.transpose(0, 2, 1)
@@ -101,7 +104,7 @@ def pack_catalogue(
     return Catalogue(tiles, bounds, items[order].astype(np.int32))
 
 
-@inline(exact=True)
+@inline
 def _write_query(queries: Queries, position: int, query: np.ndarray) -> tuple[float, float]:
     """Fill one user's vector, and return the norms of its two parts."""
     code, k = queries.codes[position], queries.n_factors
@@ -118,7 +121,7 @@ def _write_query(queries: Queries, position: int, query: np.ndarray) -> tuple[fl
     return np.sqrt(factors_squared), np.float64(taste_squared > 0)
 
 
-@inline(exact=True)
+@inline
 def _mark(marks: np.ndarray, items: np.ndarray, start: int, stop: int, bit: int) -> None:
     """Set the items' bits, or with `bit` 0 clear their whole words."""
     for entry in range(start, stop):
@@ -127,7 +130,7 @@ def _mark(marks: np.ndarray, items: np.ndarray, start: int, stop: int, bit: int)
         marks[word] = (marks[word] | 1 << (item & 63)) * bit
 
 
-@inline(exact=True)
+@inline
 def _mark_user(marks: np.ndarray, barred: Barred, code: int, position: int, bit: int) -> None:
     if barred.rated_offsets.size and code >= 0:
         _mark(marks, barred.rated, barred.rated_offsets[code], barred.rated_offsets[code + 1], bit)
@@ -137,12 +140,12 @@ def _mark_user(marks: np.ndarray, barred: Barred, code: int, position: int, bit:
         )
 
 
-@helper(exact=True)
+@helper
 def _select_tasks(
     queue: np.ndarray,
-    catalogue: Catalogue,
-    queries: Queries,
-    barred: Barred,
+    catalogue: tuple,
+    query_fields: tuple,
+    barred_fields: tuple,
     n_items: int,
     task_users: int,
     group: int,
@@ -150,6 +153,7 @@ def _select_tasks(
     best_scores: np.ndarray,
 ) -> None:
     tiles, bounds, items = catalogue
+    queries, barred = Queries(*query_fields), Barred(*barred_fields)
     depth, n = tiles.shape[1] - 1, best.shape[1]
     vectors = np.zeros((task_users, depth), np.float32)
     # For each user: the two norms, and the score to beat.
@@ -211,13 +215,14 @@ def _select_tasks(
                 best_scores[first + user, place] = key_score(key)
 
 
-@kernel(lambda n_workers, *_: 10**6 * (n_workers - 1), exact=True)
+# Numba works out a named tuple's type in Python, in microseconds; a plain tuple's it looks up.
+@kernel(lambda n_workers, *_: 10**6 * (n_workers - 1))
 def _select(
     n_workers: int,
     queue: np.ndarray,
-    catalogue: Catalogue,
-    queries: Queries,
-    barred: Barred,
+    catalogue: tuple,
+    queries: tuple,
+    barred: tuple,
     n_items: int,
     task_users: int,
     group: int,
@@ -245,5 +250,5 @@ def select_top(
         n_workers = min(thread_count(), -(-n_queries // task_users))
     if best.size:
         plan = n_items, task_users, static(group)
-        _select(n_workers, new_queue(), catalogue, queries, barred, *plan, best, scores)
+        _select(n_workers, new_queue(), catalogue[:], queries[:], barred[:], *plan, best, scores)
     return best, scores

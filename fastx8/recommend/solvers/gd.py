@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import transpose
+from fastx8._kernels.recommend.gradient import Objective
 from fastx8.recommend.factors import PINNED, Factorisation, Side
-from fastx8.recommend.objective import Objective
 from fastx8.recommend.settings import Settings
 from fastx8.recommend.solvers.base import Solver
 from fastx8.recommend.training_set import LocalTrainingSet
