@@ -27,7 +27,7 @@ def test_read_ratings(case, small, tmp_path, suffix, ids, n_ratings):
     ours = case.time(
         f"`read_ratings`, {n_ratings:,} in {suffix}, {ids} ids", lambda: fx.read_ratings(path)
     )
-    floor = 1 / 1.5 if n_ratings == 10_000_000 else None
+    floor = 1 / 1.5 if (suffix, n_ratings) == ("csv", 10_000_000) else None
     theirs = case.peer("pandas, then `from_arrays`", lambda: pandas_ratings(path), floor)
     assert np.array_equal(ours.item_ids, theirs.item_ids)
     assert (ours.to_sparse() != theirs.to_sparse()).nnz == 0

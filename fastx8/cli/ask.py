@@ -26,21 +26,22 @@ def ask(
 ) -> None:
     """Ask you to rate some items, and show your own top ten."""
     recommender = load_model(model, "Recommender")
-    known = recommender.ratings_
-    names = read_titles(titles, known.item_ids)
+    known, counts = recommender.item_ids_, recommender.item_counts_
+    names = read_titles(titles, known)
     if item:
-        items = known_ids(item, known.item_ids, "item")
+        items = known_ids(item, known, "item")
     else:
-        items = known.item_ids[(-known.item_counts).argsort(kind="stable")[:questions]].tolist()
-    answers = _interview(dict.fromkeys(items), names or {}, *_scale_of(known.values))
+        items = known[(-counts).argsort(kind="stable")[:questions]].tolist()
+    answers = _interview(dict.fromkeys(items), names or {}, *_scale_of(recommender))
     top = recommender.recommend_for(answers, n=n)
     note(f"From your {len(answers)} ratings:" if answers else "With no ratings, a general list:")
     destination.write([as_columns(top, names, with_user=False)])
 
 
-def _scale_of(values: Any) -> tuple[float, float]:
+def _scale_of(recommender: Any) -> tuple[float, float]:
     """The ratings' range; -9.95 to 9.9 is surely a scale from -10 to 10."""
-    low, high = float(values.min()), float(values.max())
+    scale = recommender._fitted().scale
+    low, high = scale.low, scale.high
     slack = (high - low) / 100
     low, high = (round(end) if abs(round(end) - end) < slack else end for end in (low, high))
     return low, high

@@ -28,9 +28,9 @@ def known_ids(typed: list[str], ids: Any, role: str) -> list[Any]:
     return found
 
 
-def with_ids_of(known: Any, ratings: Any) -> Any:
-    """`ratings` under the same types of id as `known`, where two files were typed differently."""
-    sides = (ratings.user_ids, known.user_ids), (ratings.item_ids, known.item_ids)
+def with_ids_of(user_ids: Any, item_ids: Any, ratings: Any) -> Any:
+    """`ratings` under ids of the given types, where two files were typed differently."""
+    sides = (ratings.user_ids, user_ids), (ratings.item_ids, item_ids)
     if all(ours.dtype == theirs.dtype for ours, theirs in sides):
         return ratings
     user_ids, item_ids = (

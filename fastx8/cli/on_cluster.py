@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import fastx8 as fx
-from fastx8.cli.inputs import TableOptions, listed
+from fastx8.cli.inputs import RatingsOptions, TableOptions, listed
 from fastx8.cli.output import note, working
 
 
@@ -52,3 +52,21 @@ def fit_detector(address: str, detector: Any, data: Path, reading: TableOptions,
         note(f"Learning from the rows where {label} is 0.")
         fx.distributed.fit_detector(detector, X[frame[label] == 0], client)
         return fx.distributed.tune_detector(detector, X, frame[label], client) if tune else detector
+
+
+def fit_recommender(address: str, recommender: Any, data: Path, reading: RatingsOptions) -> None:
+    columns = {role: getattr(reading, role) for role in ("user", "item", "rating", "timestamp")}
+    if reading != RatingsOptions(**columns):
+        raise ValueError("with --scheduler, only the columns' names can be given for reading")
+    with _client(address) as client:
+        fx.distributed.fit_recommender(recommender, _read_parquet(data), client, **columns)
+
+
+def recommend(
+    address: str, recommender: Any, ratings: Path, folder: Path, options: dict[str, Any]
+) -> None:
+    with _client(address) as client, working("Recommending on the cluster"):
+        n_rows = fx.distributed.recommend_to_parquet(
+            recommender, _read_parquet(ratings), folder.absolute(), client=client, **options
+        )
+    note(f"Wrote {n_rows:,} recommendations to the folder {folder}.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import fastx8 as fx
+from fastx8.cli import on_cluster
 from fastx8.cli.catalogue import TopN, with_ids_of
 from fastx8.cli.inputs import (
     ModelOut,
@@ -63,10 +64,14 @@ def fit(
     recommender = settings.recommender()
     if scheduler is None:
         ratings = reading.read(data)
-        held = validation and with_ids_of(ratings, reading.read(validation))
+        held = validation and with_ids_of(
+            ratings.user_ids, ratings.item_ids, reading.read(validation)
+        )
         recommender.fit(ratings, validation=held)
+    elif validation is None:
+        on_cluster.fit_recommender(scheduler, recommender, data, reading)
     else:
-        raise NotImplementedError
+        raise typer.BadParameter("--scheduler takes no --validation")
     recommender.save(out)
     say(f"Saved {recommender!r} to {out}.")
     if plot is not None:
@@ -102,7 +107,7 @@ def evaluate(
         if settings != Settings() or folds or split != Split.random:
             raise typer.BadParameter("a saved model is evaluated as it is, on all of TEST")
         recommender = load_model(data, "Recommender")
-        held = with_ids_of(recommender.ratings_, reading.read(test))
+        held = with_ids_of(recommender.user_ids_, recommender.item_ids_, reading.read(test))
         figures = _figures(recommender, held, n, relevant)
     elif folds is not None:
         if split != Split.random:

@@ -145,7 +145,9 @@ class Columns:
         if self.text and doubles:
             with suppress(duckdb.ConversionException):
                 values = [field.shortcut or field.value for field in fields]
-                return self._fetch(values, self.text.scan(doubles)), doubles
+                # Only if all are metrics: elsewhere NA may be an id, or a host.
+                gaps = len(doubles) == self.width and all(field.excused for field in fields)
+                return self._fetch(values, self.text.scan(doubles, gaps)), doubles
         typed = {c for c, kind in enumerate(self.types) if kind in ("FLOAT", "DOUBLE")}
         return self._fetch([field.value for field in fields]), typed
 

@@ -87,18 +87,17 @@ class TextTable:
                 break
         return lines
 
-    def scan(self, doubles: Collection[int] = ()) -> str:
-        """SQL for the rows, as text but for the columns in `doubles`."""
+    def scan(self, doubles: Collection[int] = (), gaps: bool = False) -> str:
+        """SQL for the rows, as text but for the columns in `doubles`. `gaps` makes NA a NULL."""
         path, separator, skip = self._source
         quote = literal('"' if self.is_tidy or self.quoted else "")
         types = ("DOUBLE" if c in doubles else "VARCHAR" for c in range(self.layout.width))
         columns = ", ".join(f"c{c}: '{kind}'" for c, kind in enumerate(types))
-        # Only where all are numbers: elsewhere NA may be an id, or a host.
-        gaps = f"nullstr={_GAP_SPELLINGS}, " if len(doubles) == self.layout.width else ""
+        nulls = f"nullstr={_GAP_SPELLINGS}, " if gaps else ""
         return (
             f"read_csv({file_list([path])}, auto_detect=false, header=false, skip={skip}, "
             f"delim={literal(separator)}, quote={quote}, escape={quote}, columns={{{columns}}}, "
-            f"{gaps}compression='none', hive_partitioning=false, buffer_size=4194304)"
+            f"{nulls}compression='none', hive_partitioning=false, buffer_size=4194304)"
         )
 
     @cached_property
