@@ -1,4 +1,4 @@
-"""Merge a run into results.json, and write the tables of docs/benchmarks.md from that.
+"""Merge a run into results.json, and write the docs' tables of figures from that.
 
 python -m benchmarks.report [RUN.json]
 """
@@ -14,6 +14,17 @@ ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results.json"
 PAGE = ROOT / "docs" / "benchmarks.md"
 MARKER = "<!-- benchmarks/report.py writes everything below this line. -->\n"
+README = ROOT / "README.md"
+README_MARKERS = "<!-- benchmarks/report.py writes from here -->\n", "<!-- to here. -->"
+HEADLINES = (
+    "test_anomaly_textbook.py::test_log_density[2000000-11-",
+    "test_detector.py::test_full_scoring[2000000-11]",
+    "test_detector.py::test_select_detector",
+    "test_gradient.py::test_gradient_steps",
+    "test_training.py::test_default_solver[ex8 movies]",
+    "test_training.py::test_ten_million[sgd-",
+    "test_recommending.py::test_everyone",
+)
 
 
 def rows_of(run):
@@ -50,7 +61,7 @@ def duration(seconds):
     return f"{number(float(f'{seconds / scale:.3g}'))} {unit}"
 
 
-def describe(figure):
+def describe(figure, targets=True):
     value, name = figure["value"], figure["name"]
     if "peer_seconds" in figure:
         ratio = number(float(f"{value:.3g}"))
@@ -58,9 +69,9 @@ def describe(figure):
     else:
         text = f"{name}: {number(value)}"
     low, high = figure.get("at_least"), figure.get("at_most")
-    if low is not None:
+    if targets and low is not None:
         text += f" ({'at least' if value >= low else '**misses**'} {number(low)})"
-    if high is not None:
+    if targets and high is not None:
         text += f" ({'at most' if value <= high else '**exceeds**'} {number(high)})"
     return text
 
@@ -92,6 +103,21 @@ def tables(results):
     )
 
 
+def headlines(results):
+    """A few rows, each with its fastest peer and the first figure that has a target."""
+    rows = [row for part in HEADLINES for test, row in results.items() if part in test]
+    if not rows:
+        return ""
+    lines = ["", "| Work | fastx8 | Speed-up over the fastest peer | Result |", "|---|--:|---|---|"]
+    for row in rows:
+        peers = [figure for figure in row["figures"] if "peer_seconds" in figure]
+        bounded = [f for f in row["figures"] if f not in peers and {"at_least", "at_most"} & {*f}]
+        shown = sorted(peers, key=lambda figure: figure["value"])[:1], bounded[:1]
+        cells = ("".join(describe(figure, targets=False) for figure in part) for part in shown)
+        lines.append(f"| {row['work']} | {duration(row['seconds'])} | {' | '.join(cells)} |")
+    return "\n".join([*lines, "", f"Measured by `make bench` on {rows[0]['machine']}.", "", ""])
+
+
 def main(runs):
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for run in runs:
@@ -101,6 +127,11 @@ def main(runs):
     RESULTS.write_text("{\n" + ",\n".join(rows) + "\n}\n")
     method = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
     PAGE.write_text(method + MARKER + tables(results), encoding="utf-8")
+    start, end = README_MARKERS
+    above, _, rest = README.read_text(encoding="utf-8").partition(start)
+    README.write_text(
+        above + start + headlines(results) + rest[rest.index(end) :], encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":
