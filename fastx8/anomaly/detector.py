@@ -91,13 +91,13 @@ class GaussianDetector(Estimator):
         self.random_state = random_state
         self.n_threads = n_threads
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is normal, and set the threshold from `contamination`. `y` is ignored."""
         kind = self._kind()
         return self._fit_source(as_rows(X), kind)
 
     @_for_one_gaussian
-    def partial_fit(self, X: ArrayLike, y: Any = None, *, half_life: float | None = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, *, half_life: float | None = None) -> Self:
         """Add rows to a single Gaussian, and set the threshold from `contamination` again.
 
         With `half_life`, what was learned before loses half its weight for that many new rows.
@@ -132,7 +132,7 @@ class GaussianDetector(Estimator):
 
     def tune(
         self,
-        X: ArrayLike,
+        X: Any,
         y: ArrayLike,
         *,
         beta: float = 1.0,
@@ -159,37 +159,37 @@ class GaussianDetector(Estimator):
         self._fitted = replace(fit, threshold=check_number("threshold", value), tuning=None)
         return self
 
-    def score_samples(self, X: ArrayLike) -> np.ndarray:
+    def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log density (rows,): -inf if it holds an infinity, or no value at all."""
         return self._score(self._fit, X)
 
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
+    def decision_function(self, X: Any) -> np.ndarray:
         """Each row's score less the threshold: negative for an anomaly."""
         fit = self._fit
         scores = self._score(fit, X)
         scores -= fit.threshold
         return scores
 
-    def is_anomaly(self, X: ArrayLike) -> np.ndarray:
+    def is_anomaly(self, X: Any) -> np.ndarray:
         """Whether each row's score is below the threshold."""
         fit = self._fit
         return self._score(fit, X) < fit.threshold
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    def predict(self, X: Any) -> np.ndarray:
         """-1 for an anomaly and 1 for a normal row, as in scikit-learn."""
         return np.where(self.is_anomaly(X), -1, 1)
 
-    def fit_predict(self, X: ArrayLike, y: Any = None) -> np.ndarray:
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """`fit`, then `predict` on the same rows."""
         return self.fit(X).predict(X)
 
-    def score(self, X: ArrayLike, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None) -> float:
         """The mean log density of the rows that have a finite one. `y` is ignored."""
         scores = self.score_samples(X)
         finite = scores > -np.inf
         return float(scores.mean(where=finite)) if finite.any() else -np.inf
 
-    def explain(self, X: ArrayLike, n: int = 3) -> Explanation:
+    def explain(self, X: Any, n: int = 3) -> Explanation:
         """For each row, the `n` features most to blame, with observed and expected values."""
         fit = self._fit
         rows = fit.rows_to_score(X)

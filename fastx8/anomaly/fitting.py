@@ -14,7 +14,7 @@ from fastx8.anomaly.tally import Tally, tally_scores
 MAX_FULL_FEATURES = 20_000
 MAX_COMPONENTS = 1024
 _MAX_STEPS, _TOLERANCE = 100, 1e-3
-_SAMPLE_ROWS, _TRIAL_STEPS = 4096, 4
+_SAMPLE_ROWS, _SAMPLE_CELLS, _TRIAL_STEPS = 4096, 2**19, 4
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ def fit(source: Source, kind: Kind) -> tuple[Mixture, Tally]:
     if kind.trim:
         # Trimming clean data would narrow the model, so rows that are plausible come back.
         moments = source.reduce(summarise, kind.full, model, model.top - scores.fence(kind.trim))
+        moments.counts += 1e-9  # a column that only incidents have is now a constant, not unseen
         model = _model_of(moments, kind)
         scores = source.reduce(tally_scores, model)
         scores = scores.within(scores.fence(kind.trim))
@@ -127,7 +128,7 @@ def _start_mixture(source: Source, kind: Kind) -> Mixture:
     whole = source.reduce(summarise, False)
     check_all_seen(whole, source.names)
     rng = np.random.default_rng(kind.seed)
-    size = max(_SAMPLE_ROWS, 16 * kind.n_components)
+    size = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // source.n_features), 32 * kind.n_components)
     sample = sample_of(source, size, rng)
     # Incidents must not get a component of their own, where they would look likely.
     screen = Mixture.from_moments(whole, None)
@@ -143,11 +144,16 @@ def _start_mixture(source: Source, kind: Kind) -> Mixture:
     standardised = (sample - screen.moments.means[0]) / np.sqrt(
         screen.moments.variances + screen.ridge
     )
-    for labels in partitions(np.nan_to_num(standardised), kind.n_components, kind.full, rng):
+    standardised[np.isnan(standardised)] = 0
+    for labels in partitions(standardised, kind.n_components, kind.full, rng):
         start = Moments.stack(
             [summarise(Rows(sample[labels == k]), False) for k in np.unique(labels)]
         )
-        model = _model_of(start.as_full() if kind.full else start, kind)
-        starts.append(_improve(rows, model, untrimmed, steps=_TRIAL_STEPS))
+        unseen = start.counts == 0
+        np.copyto(start.means, whole.means, where=unseen)
+        np.copyto(start.covariances, whole.covariances, where=unseen)
+        starts.append(_model_of(start.as_full() if kind.full else start, kind))
+    if len(starts) > 1:
+        starts = [_improve(rows, model, untrimmed, steps=_TRIAL_STEPS) for model in starts]
     best = max(starts, key=lambda model: model.moments.log_likelihood)
     return _improve(rows, best, untrimmed) if size < source.n_rows else best

@@ -50,7 +50,7 @@ class Mixture:
         if not fill_terms(self.terms, self.peaks):
             raise ValueError("the covariance is beyond a float's range; rescale the columns of X")
         self.top = float(np.logaddexp.reduce(self.peaks))
-        self.row_cost = row_cost(*ridge.shape, self.full)
+        self.row_cost = row_cost(len(ridge), ridge.shape[1], self.full)
         self.has_unseen = not moments.counts.any(axis=0).all()
 
     @classmethod
@@ -61,7 +61,8 @@ class Mixture:
         variance = pooled
         if n_components > 1:
             shares = moments.counts / np.maximum(moments.counts.sum(axis=0), 1e-300)
-            mean = moments.means[shares.argmax(axis=0), np.arange(n_features)]
+            # About a mean that was seen, so that a constant's comes out exact.
+            mean = np.where(shares == shares.max(axis=0), moments.means, -np.inf).max(axis=0)
             mean = mean + (shares * (moments.means - mean)).sum(axis=0)
             pooled = (shares * moments.variances).sum(axis=0)
             variance = pooled + (shares * (moments.means - mean) ** 2).sum(axis=0)

@@ -88,7 +88,7 @@ def _chunk(start: int, table: np.ndarray) -> Chunk:
         down, across = (stride // table.itemsize for stride in table.strides)
         span = (n_rows - 1) * down + (n_features - 1) * across + 1
         flat = np.lib.stride_tricks.as_strided(table, (span,), (table.itemsize,))
-    flat.setflags(False)
+    flat.setflags(write=False)
     return start, flat, (n_rows, n_features, down, across)
 
 
@@ -125,7 +125,9 @@ def _as_matrix(X: Any) -> np.ndarray:
             raise TypeError("X must be dense; got a sparse matrix: pass X.toarray()")
         if hasattr(X, "dask"):
             raise TypeError("X is a Dask collection: use fastx8.distributed, or pass X.compute()")
-        X = np.asarray(X.astype(float).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X)
+        X = np.asarray(
+            np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
+        )
     if X.ndim != 2:
         raise ValueError(
             f"X must have the shape (rows, features); got {X.shape}. Reshape your data: "

@@ -23,8 +23,8 @@ _PASS_WORK, _FULL_FEATURES = 5e8, 2000
 
 
 def select_detector(
-    X: ArrayLike,
-    X_val: ArrayLike,
+    X: Any,
+    X_val: Any,
     y_val: ArrayLike,
     *,
     beta: float = 1.0,

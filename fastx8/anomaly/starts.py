@@ -1,7 +1,5 @@
 """Ways to split a sample into groups, from which EM starts a mixture."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from fastx8._kernels.anomaly.clustering import cluster
@@ -9,26 +7,39 @@ from fastx8.anomaly.mixture import Mixture
 from fastx8.anomaly.moments import summarise
 from fastx8.anomaly.rows import Rows
 
-_RESTARTS = 3
+_RESTARTS, _MOST_FEATURES = 3, 64
 # A feature's squared weight rises to this at most, and counts as bimodal from the second value.
 _MOST_WEIGHT, _BIMODAL = 50.0, 2.0
 
 
 def partitions(
     points: np.ndarray, n_groups: int, full: bool, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
+) -> list[np.ndarray]:
     """Labels for standardised points: by k-means, and by k-means that favours bimodal features.
 
     Plain k-means cuts across the direction that varies most, such as a load that many metrics
     follow, and so can miss two regimes that differ in one metric.
     """
-    yield _k_means(points, n_groups, rng)
+    plain = _k_means(_sketch(points, rng), n_groups, rng)
     if full:
         whitener = Mixture.from_moments(summarise(Rows(points), True), 0.01).whitener()[0]
         points = np.einsum("ij,kj->ik", points, whitener)  # BLAS would leave threads spinning
     weights = _bimodality(points)
-    if weights.max() >= _BIMODAL:
-        yield _k_means(points * np.sqrt(weights), n_groups, rng)
+    if weights.max() < _BIMODAL:
+        return [plain]
+    kept = np.sort(np.argsort(-weights, kind="stable")[:_MOST_FEATURES])
+    other = _k_means(points[:, kept] * np.sqrt(weights[kept]), n_groups, rng)
+    is_same = len(np.unique(plain * n_groups + other)) == len(np.unique(other))
+    return [other] if is_same else [plain, other]
+
+
+def _sketch(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Sums of features with random signs, which keep distances roughly as they are."""
+    n_features = points.shape[1]
+    if n_features <= 2 * _MOST_FEATURES:
+        return points
+    starts = np.arange(2 * _MOST_FEATURES) * n_features // (2 * _MOST_FEATURES)
+    return np.add.reduceat(points * rng.choice([-1.0, 1.0], n_features), starts, axis=1)
 
 
 def _bimodality(points: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ def _moments(rows: Rows, kind: Kind) -> Moments:
     return moments
 
 
-def estimate_gaussian(X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def estimate_gaussian(X: Any) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the population variance of each column of `X` (rows, features). Skips NaN.
 
     >>> estimate_gaussian([[1, 10], [3, 10]])
@@ -42,7 +42,7 @@ def estimate_gaussian(X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 
 def log_density(
-    X: ArrayLike, mean: ArrayLike, variance: ArrayLike, per_feature: bool = False
+    X: Any, mean: ArrayLike, variance: ArrayLike, per_feature: bool = False
 ) -> np.ndarray:
     """The log density of each row of `X` (rows, features), or of each cell with `per_feature`.
 
@@ -56,7 +56,7 @@ def log_density(
 
 
 def gaussian_density(
-    X: ArrayLike, mean: ArrayLike, variance: ArrayLike, per_feature: bool = False
+    X: Any, mean: ArrayLike, variance: ArrayLike, per_feature: bool = False
 ) -> np.ndarray:
     """The exponential of `log_density`. With many features it underflows or overflows.
 
@@ -102,7 +102,7 @@ def _vector(name: str, values: Any, n_features: int) -> np.ndarray:
     return array.ravel()
 
 
-def principal_components(X: ArrayLike) -> PrincipalComponents:
+def principal_components(X: Any) -> PrincipalComponents:
     """The eigenvalues and eigenvectors of the correlation matrix of `X` (rows, features).
 
     A constant column adds an eigenvalue of 0. Each component's largest entry is positive.
@@ -111,13 +111,31 @@ def principal_components(X: ArrayLike) -> PrincipalComponents:
     array([2., 0.])
     """
     rows = as_rows(X)
+    check_size(rows, _FULL)
+    is_wide = 2 * rows.n_rows <= rows.n_features and not np.isnan(rows.take(slice(None))).any()
+    eigenvalues, vectors = _eigen_by_rows(rows) if is_wide else _eigen_by_features(rows)
+    vectors *= np.copysign(1, vectors.max(axis=0) + vectors.min(axis=0))
+    return PrincipalComponents(np.maximum(eigenvalues, 0), vectors.T)
+
+
+def _spread(moments: Moments) -> np.ndarray:
+    variances = moments.variances[0]
+    return np.sqrt(variances + (variances == 0))
+
+
+def _eigen_by_features(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     moments = _moments(rows, _FULL if rows.n_features > 1 else _DIAGONAL)
-    covariance = moments.covariances.reshape(rows.n_features, -1)
-    spread = np.sqrt(covariance.diagonal())
-    spread[spread == 0] = 1
-    covariance /= spread
-    covariance /= spread[:, None]
-    eigenvalues, vectors = np.linalg.eigh(covariance)
-    components = vectors.T[::-1]
-    components *= np.copysign(1, components.max(axis=1) + components.min(axis=1))[:, None]
-    return PrincipalComponents(np.maximum(eigenvalues[::-1], 0), components)
+    correlation, spread = moments.covariances.reshape(rows.n_features, -1), _spread(moments)
+    correlation /= spread
+    correlation /= spread[:, None]
+    eigenvalues, vectors = np.linalg.eigh(correlation)
+    return eigenvalues[::-1], vectors[:, ::-1]
+
+
+def _eigen_by_rows(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' smaller Gram matrix has the same eigenvalues, but for zeros."""
+    moments = _moments(rows, _DIAGONAL)
+    scaled = (rows.take(slice(None)) - moments.means) / (_spread(moments) * rows.n_rows**0.5)
+    eigenvalues, vectors = np.linalg.eigh(scaled @ scaled.T)
+    basis = np.linalg.qr(scaled.T @ vectors[:, ::-1], mode="complete").Q
+    return np.pad(eigenvalues[::-1], (0, rows.n_features - rows.n_rows)), basis

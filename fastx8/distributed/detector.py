@@ -94,7 +94,7 @@ class _Partitions:
 
 class _PartitionedRows(_Partitions):
     def __init__(self, client: Client, X: Any) -> None:
-        parts = np.ravel(X.to_delayed())
+        parts = list(np.ravel(X.to_delayed()))
         if isinstance(X, da.Array):
             lengths = list(_with_known_rows(client, X).chunks[0])
         else:

@@ -86,7 +86,7 @@ def anomalies(
     ax = contours(detector, X, features, labels, ax)
     rows, pair = _matched(detector, X, features)
     flagged = detector.is_anomaly(X)
-    ring = {"marker": "o", "markersize": 11, "fillstyle": "none", "color": "red"}
+    ring: dict[str, Any] = {"marker": "o", "markersize": 11, "fillstyle": "none", "color": "red"}
     ax.plot(*(rows.column(position)[flagged] for position in pair), linestyle="none", **ring)
     # From its logarithm, since ε itself may be beyond a float's range.
     power, rest = divmod(detector.threshold_ / math.log(10) + 1e-9, 1)
@@ -141,7 +141,7 @@ def _draw_rows(rows: Rows, pair: list[int], labels: Sequence[str] | None, ax: Ax
     if isinstance(labels, str) or len(labels) != 2:
         raise ValueError(f"labels must be the titles of the two axes; got {labels!r}")
     ax, many = axes_or_new(ax), rows.n_rows > _MANY_POINTS
-    style = {"marker": ".", "markersize": 1} if many else {"marker": "x", "markersize": 4}
+    style: Any = {"marker": ".", "markersize": 1} if many else {"marker": "x", "markersize": 4}
     ax.plot(*map(rows.column, pair), linestyle="none", rasterized=many, **style)
     ax.set_xlabel(labels[0], parse_math=False)
     ax.set_ylabel(labels[1], parse_math=False)

@@ -58,7 +58,11 @@ def scores(detector: GaussianDetector, X: Any, labels: Any = None, ax: Axes | No
     ax.axhline(threshold, color="red", linestyle="--", linewidth=1, label="Threshold")
     ax.plot(flagged.nonzero()[0], values[flagged], ".", color="red", label="Flagged")
     if known is not None:
-        at_top = {"transform": ax.get_xaxis_transform(), "color": "black", "label": "Labelled"}
+        at_top: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "color": "black",
+            "label": "Labelled",
+        }
         ax.plot(known.nonzero()[0], np.full(known.sum(), 0.98), "|", **at_top)
     ax.legend(loc="lower left")
     title = f"{flagged.sum():,} of {len(flagged):,} rows flagged"

@@ -68,6 +68,12 @@ def test_a_regime_in_one_metric_is_found_beside_a_shared_load(seed):
     assert np.ptp(detector.means_[:, 3]) == pytest.approx(4e9, rel=0.02)
 
 
+def test_a_wide_mixture_finds_its_regimes():
+    X = np.random.default_rng(0).normal(size=(900, 1000)) + np.arange(900)[:, None] % 3
+    means = fx.GaussianDetector(n_components=3).fit(X).means_.mean(axis=1)
+    assert np.sort(means) == pytest.approx([0, 1, 2], abs=0.01)
+
+
 @each_covariance
 def test_components_without_rows_are_dropped(covariance):
     detector = fx.GaussianDetector(covariance, 8).fit(np.tile([[0, 0], [1, 5]], (20, 1)))
@@ -116,6 +122,15 @@ def test_a_regime_may_lack_a_column(covariance):
     night[:, 2] = np.nan
     detector = fx.GaussianDetector(covariance, 2).fit(np.vstack([night, 50 + day]))
     assert detector.is_anomaly([[0, 0, np.nan], [50, 50, 50], [50, 50, 60]]).tolist() == [0, 0, 1]
+
+
+@each_kind
+@pytest.mark.parametrize("trim", [0, 0.05])
+def test_a_column_may_be_all_but_empty(kind, trim):
+    X = correlated(40_000, 3, regimes=2)
+    X[2:, 2], X[:2, 0] = np.nan, 1e3
+    detector = fx.GaussianDetector(*kind, trim=trim).fit(X)
+    assert detector.is_anomaly(X).mean() == pytest.approx(0.01, abs=0.002)
 
 
 @each_kind

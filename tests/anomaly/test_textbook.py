@@ -120,11 +120,12 @@ def test_gaps_are_skipped_and_never_look_normal():
     assert hopeless == [-np.inf, -np.inf]
 
 
-@given(st.integers(2, 600), st.integers(1, 110))
+@given(st.integers(2, 30) | st.integers(2, 600), st.integers(1, 110))
 def test_principal_components_diagonalise_the_correlation(n_rows, n_features):
     X = correlated(n_rows, n_features) * np.logspace(-6, 9, n_features)
     eigenvalues, components = fx.principal_components(X)
     assert (np.diff(eigenvalues) <= 0).all()
+    np.testing.assert_allclose(components @ components.T, np.eye(n_features), atol=1e-10)
     rebuilt = components.T * eigenvalues @ components
     np.testing.assert_allclose(rebuilt, np.atleast_2d(np.corrcoef(X.T)), atol=1e-10)
 

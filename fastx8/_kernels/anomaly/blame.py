@@ -13,6 +13,7 @@ from fastx8._kernels.anomaly.blocks import (
     new_block,
     put,
     round_up,
+    rows_per_product,
     task_rows,
 )
 from fastx8._kernels.anomaly.elementary import LOG_ROOT_2PI, exp, log
@@ -161,7 +162,7 @@ def _blame_task(
     task: int,
     n_tasks: int,
 ) -> None:
-    block = new_block(layout, GROUP if strips is None else 48, 0)
+    block = new_block(layout, GROUP if strips is None else rows_per_product(layout[1]), 0)
     n_features, n_top, size = layout[1], features.shape[1], block.shape[1]
     work = np.empty((len(peaks), 3, round_up(n_features, STRIP), size))
     joint, rest = np.empty((len(peaks), size)), np.empty((len(peaks), GROUP))
@@ -191,7 +192,7 @@ def _blame_task(
                     worst = where(blame > worst, blame, worst)
                 store(rest, 0, culprit)
                 for side in range(min(GROUP, count - row)):
-                    feature = np.int64(at(rest, side))
+                    feature = int(at(rest, side))
                     cell = feature * size + row + side
                     place = (offset + start + row + side) * n_top + rank
                     value, usual, square = at(block, cell), at(expected, cell), at(blames, cell)

@@ -73,6 +73,12 @@ def new_block(layout: Layout, least_rows: int, padding: int) -> np.ndarray:
 
 
 @inline
+def rows_per_product(n_features: int) -> int:
+    """A block's rows for a matrix product: enough to reuse the matrix, and within the L2 cache."""
+    return 48 if n_features <= 640 else 24
+
+
+@inline
 def task_rows(layout: Layout, task: int, n_tasks: int) -> tuple[int, int]:
     """The first row of a task, and the one after its last."""
     share = round_up((layout[0] + n_tasks - 1) // n_tasks, GROUP)

@@ -94,7 +94,7 @@ def _grid_task(scores: np.ndarray, grid: np.ndarray, counts: np.ndarray, task: i
     for index in range(first, end):
         score = at(scores, index)
         if low <= score < at(grid, last):
-            above = min(np.int64((score - low) * scale) + 1, last)
+            above = min(int((score - low) * scale) + 1, last)
             while at(grid, above) <= score:
                 above += 1
             while at(grid, above - 1) > score:

@@ -245,13 +245,17 @@ def _sum_task(
         count = min(block.shape[1], end - start)
         gappy = load_block(flat, layout, start, count, block, not long_work)
         runs = next_runs(layout, start + count, count) if long_work else NO_RUNS
-        if peaks is None and not gappy and count % GROUP == 0:  # every row weighs 1
+        if peaks is None and not gappy:  # every row weighs 1
+            for feature in range(n_features if count % GROUP else 0):
+                middle = terms[0, MEAN, feature]
+                for row in range(count, round_up(count, GROUP)):
+                    put(block, feature * block.shape[1] + row, middle)
             if squares is not None:
                 _add_plain_squares(block, count, terms[0, MEAN], squares[task, 0])
             if products is not None:
                 centre(block, terms[0, MEAN], count, block)
-                for row in range(0, count, GROUP):
-                    store(block[n_features], row, splat(1.0, GROUP))
+                for row in range(round_up(count, GROUP)):
+                    put(block[n_features], row, np.float64(row < count))
                 _add_products(block, n_features + 1, count, products[task, 0], flat, runs)
             continue
         if gappy:

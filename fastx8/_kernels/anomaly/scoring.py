@@ -21,6 +21,7 @@ from fastx8._kernels.anomaly.blocks import (
     new_block,
     next_runs,
     put,
+    rows_per_product,
     task_rows,
 )
 from fastx8._kernels.anomaly.elementary import exp, log
@@ -207,7 +208,9 @@ def _score_task(
     n_tasks: int,
 ) -> int:
     n_features, full = layout[1], strips is not None
-    block = new_block(layout, 96 if layout[2] == 1 else 48 if full else GROUP, 0)
+    block = new_block(
+        layout, rows_per_product(n_features) if full else 96 if layout[2] == 1 else GROUP, 0
+    )
     scratch = new_scratch(block, len(peaks), n_features * full)
     gaps = new_gaps(0 if gap_tables is None else n_features)
     scores = scratch.results[SCORE]
