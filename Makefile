@@ -24,12 +24,13 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-bench-large: ARGS += --large
+bench-large: SIZE = --large
 bench bench-large: $(VENV)/has-bench
 	@rm -f $(VENV)/last-run.json
-	$(BIN)/pytest $(BENCH) --benchmark-autosave --benchmark-json=$(VENV)/last-run.json \
+	$(BIN)/pytest $(BENCH) $(SIZE) --benchmark-autosave --benchmark-json=$(VENV)/last-run.json \
 		--benchmark-columns=min,median,rounds $(if $(COMPARE),--benchmark-compare=$(COMPARE)) $(ARGS); \
-	status=$$?; $(BIN)/python -m benchmarks.report $(VENV)/last-run.json && exit $$status
+	status=$$?; test -s $(VENV)/last-run.json && \
+	$(BIN)/python -m benchmarks.report $(VENV)/last-run.json && exit $$status
 
 bench-small: $(VENV)/has-bench
 	$(BIN)/pytest $(BENCH) --small --benchmark-quiet $(ARGS)
