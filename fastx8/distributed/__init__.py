@@ -1,0 +1,21 @@
+"""Fitting and scoring on a Dask cluster, with the kernels that one machine uses."""
+
+from importlib.util import find_spec
+
+if not (find_spec("dask") and find_spec("distributed")):
+    raise ModuleNotFoundError("fastx8.distributed needs Dask: pip install 'fastx8[dask]'")
+
+from fastx8.distributed.detector import fit_detector, is_anomaly, score_samples, tune_detector
+from fastx8.distributed.partitions import PartitionedRatings, partition_ratings
+from fastx8.distributed.recommender import fit_recommender, recommend_to_parquet
+
+__all__ = [
+    "PartitionedRatings",
+    "fit_recommender",
+    "partition_ratings",
+    "recommend_to_parquet",
+    "fit_detector",
+    "is_anomaly",
+    "score_samples",
+    "tune_detector",
+]
