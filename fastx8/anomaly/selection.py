@@ -80,7 +80,8 @@ def _kinds_for(rows: Rows) -> Iterator[dict[str, Any]]:
     gappy_share = np.isnan(values).any(axis=1).mean() if rows.n_rows else 0
     sizes, shrinkages = (1, 2, 4, 8, 16, 32, 64), (None, 0.1)
     for n_components, full, shrinkage in product(sizes, (False, True), shrinkages):
-        work = rows.n_rows * row_cost(n_components, rows.n_features, full)
+        # Setting up and factorising a component costs about as much as this many more rows.
+        work = (rows.n_rows + 24 * rows.n_features) * row_cost(n_components, rows.n_features, full)
         if n_components > 1:
             enough_rows = rows.n_rows >= _ROWS_A_COMPONENT * n_components
             supported = enough_rows and work * (1 + 8 * full * gappy_share) <= _PASS_WORK

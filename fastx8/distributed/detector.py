@@ -16,9 +16,10 @@ from distributed import Client, get_client
 from fastx8._kernels.runtime import thread_limit
 from fastx8.anomaly import GaussianDetector
 from fastx8.anomaly.fitted import Fitted
-from fastx8.anomaly.labels import anomaly_mask
+from fastx8.anomaly.labels import anomaly_mask, as_column
 from fastx8.anomaly.rows import Rows, as_rows
 from fastx8.anomaly.thresholds import Goal, Scored
+from fastx8.distributed.graphs import shared
 
 _FAN_IN = 8
 
@@ -40,9 +41,9 @@ def score_samples(detector: GaussianDetector, X: Any) -> Any:
     if isinstance(X, da.Array):
         fit.rows_to_score(np.empty((0, X.shape[1])))
         meta = np.empty(0)
-        return X.map_blocks(_score, _shared(fit), drop_axis=1, dtype=float, meta=meta)
+        return X.map_blocks(_score, shared(fit), drop_axis=1, dtype=float, meta=meta)
     fit.rows_to_score(X._meta)
-    return X.map_partitions(_score_series, _shared(fit), meta=("score", "float64"))
+    return X.map_partitions(_score_series, shared(fit), meta=("score", "float64"))
 
 
 def is_anomaly(detector: GaussianDetector, X: Any) -> Any:
@@ -70,7 +71,9 @@ def tune_detector(
     if not is_dask_collection(y):
         y = da.from_array(np.asarray(y), chunks=-1)
     elif not isinstance(y, da.Array):
-        y = y.to_dask_array(lengths=_lengths(client, y.to_delayed()))
+        columns = [delayed(as_column)("y", part) for part in y.to_delayed()]
+        sizes = zip(columns, _lengths(client, columns), strict=True)
+        y = da.concatenate([da.from_delayed(part, (size,), object) for part, size in sizes])
     y = _with_known_rows(client, y)
     if len(y) != sum(lengths):
         raise ValueError(f"y has {len(y):,} labels for {sum(lengths):,} rows")
@@ -85,7 +88,7 @@ class _Partitions:
         self._client, self._parts = client, parts
 
     def reduce(self, function: Callable[..., Any], *args: Any) -> Any:
-        call = _shared((function, args))
+        call = shared((function, args))
         sums = [delayed(_apply)(call, part) for part in self._parts]
         while len(sums) > 1:
             sums = [delayed(_add)(*sums[i : i + _FAN_IN]) for i in range(0, len(sums), _FAN_IN)]
@@ -108,7 +111,7 @@ class _PartitionedRows(_Partitions):
         if not isinstance(X, da.Array):
             # One partition settles which columns are metrics, so that all agree.
             self.n_features, self.names = client.compute(delayed(_columns)(parts[0]), sync=True)
-        names = _shared(self.names)
+        names = shared(self.names)
         super().__init__(client, [delayed(as_rows)(part, names) for part in parts])
 
     def take(self, positions: np.ndarray) -> np.ndarray:
@@ -137,22 +140,6 @@ def _with_known_rows(client: Client, array: da.Array) -> da.Array:
 
 def _lengths(client: Client, parts: Any) -> list[int]:
     return client.compute([delayed(len)(part) for part in parts], sync=True)
-
-
-class _Box:
-    """Keeps Dask from taking a value apart."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _unbox(box: _Box) -> Any:
-    return box.value
-
-
-def _shared(value: Any) -> Any:
-    """One copy in the graph for all tasks. Scattered data would die with its worker."""
-    return delayed(_unbox)(_Box(value))
 
 
 def _apply(call: tuple[Callable[..., Any], tuple], part: Any) -> Any:

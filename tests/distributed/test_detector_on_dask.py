@@ -77,6 +77,15 @@ def test_tuning_is_exact(client, goal):
         assert detector.tuning_ == expected
 
 
+def test_labels_may_be_partitioned_otherwise_than_rows(client, tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(state=np.where(X[:, 0] > 8, "bad", "ok"))
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path)
+    lazy, detector = dd.read_parquet(tmp_path), fx.GaussianDetector().fit(frame)
+    expected = detector.tune(frame, frame.state, anomaly_label="bad").tuning_
+    fx.distributed.tune_detector(detector.fit(frame), lazy, lazy.state, anomaly_label="bad")
+    assert detector.tuning_ == expected
+
+
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, tmp_path):
     def die_on_the_third_pass(block, block_id=None):
         if block_id[0] == 1:

@@ -33,7 +33,7 @@ from fastx8._kernels.runtime.vectors import LANES64, at, bits, fma, load, splat,
 OBSERVED, EXPECTED, DEVIATION = range(3)
 
 
-@inline(exact=True)
+@inline
 def _discount_gaps(gaps: Gaps, precision: np.ndarray, row: int, sharpness: np.ndarray) -> None:
     """Lower a row's conditional precisions by what its missing features would have told."""
     n_gaps, (n_features, width) = gaps.known[1], precision.shape
@@ -50,7 +50,7 @@ def _discount_gaps(gaps: Gaps, precision: np.ndarray, row: int, sharpness: np.nd
         sharpness[feature, row] -= gaps.row[feature]
 
 
-@inline(exact=True)
+@inline
 def _condition(
     block: np.ndarray,
     count: int,
@@ -105,7 +105,7 @@ def _condition(
         store(joint, row, fma(distance, -0.5, load(joint, row, GROUP)))
 
 
-@inline(exact=True)
+@inline
 def _combine(
     block: np.ndarray,
     feature: int,
@@ -148,7 +148,7 @@ def _combine(
     store(work[0, 1], place, where(values != values, -1.0, where(gap, np.inf, blame)))
 
 
-@helper(exact=True)
+@helper
 def _blame_task(
     flat: np.ndarray,
     layout: Layout,

@@ -57,7 +57,7 @@ def round_up(value: int, multiple: int) -> int:
     return (value + multiple - 1) // multiple * multiple
 
 
-@inline(exact=True)
+@inline
 def put(array: np.ndarray, index: int, value: float) -> None:
     """Write at a flat position: the counterpart of `at`."""
     store(array, index, splat(value, 1))
@@ -112,7 +112,7 @@ def fetch_run(flat: np.ndarray, runs: Runs, index: int) -> None:
             prefetch(flat, place)
 
 
-@inline(exact=True)
+@inline
 def load_block(
     flat: np.ndarray, layout: Layout, start: int, count: int, block: np.ndarray, read_ahead: bool
 ) -> bool:
@@ -168,7 +168,7 @@ def load_block(
     return gappy
 
 
-@inline(exact=True)
+@inline
 def centre(block: np.ndarray, mean: np.ndarray, count: int, centred: np.ndarray) -> None:
     size = block.shape[1]
     for feature in range(len(mean)):

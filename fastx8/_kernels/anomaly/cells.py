@@ -18,7 +18,7 @@ from fastx8._kernels.runtime import helper, kernel, prange
 from fastx8._kernels.runtime.vectors import at, fma, load, store
 
 
-@helper(exact=True)
+@helper
 def _cell_task(
     flat: np.ndarray,
     layout: Layout,
@@ -64,7 +64,7 @@ def cell_densities(
         _cell_task(flat, layout, terms[0], as_logs, out, offset, task, n_tasks)
 
 
-@kernel(exact=True)
+@kernel()
 def exponentiate(values: np.ndarray) -> None:
     """In place. NumPy's own float64 `exp` is vectorised for AVX-512 alone."""
     whole = len(values) - len(values) % GROUP

@@ -1,11 +1,20 @@
 """Counting scores against sorted cut-offs, in one pass and without sorting the scores."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastx8._kernels.anomaly.blocks import in_parts, put
 from fastx8._kernels.runtime import helper, inline, kernel, prange
-from fastx8._kernels.runtime.vectors import at, bits, lane, load, load_first, splat, total, where
+from fastx8._kernels.runtime.vectors import (
+    at,
+    bits,
+    lane,
+    load,
+    load_first,
+    splat,
+    total,
+    trailing_zeros,
+    where,
+)
 
 # A node of the search tree is one vector comparison.
 _FAN = 8
@@ -17,7 +26,7 @@ def _task_span(n_scores: int, task: int, n_tasks: int) -> tuple[int, int]:
     return n_scores * task // n_tasks, n_scores * (task + 1) // n_tasks
 
 
-@kernel(exact=True)
+@kernel()
 def search_tree(cuts: np.ndarray) -> np.ndarray:
     """Sorted cuts as a tree in level order. A node holds the highest cut under each child."""
     leaves = _FAN
@@ -33,13 +42,13 @@ def search_tree(cuts: np.ndarray) -> np.ndarray:
     return tree
 
 
-@inline(exact=True)
+@inline
 def _descend(tree: np.ndarray, node: int, score: float) -> int:
     child = trailing_zeros(bits(load(tree, node * _FAN, _FAN) >= score) | 1 << _FAN - 1)
     return node * _FAN + child + 1
 
 
-@helper(exact=True)
+@helper
 def _count_task(
     scores: np.ndarray, cuts: np.ndarray, tree: np.ndarray, counts: np.ndarray, task: int
 ) -> None:
@@ -86,7 +95,7 @@ def count_between(
         _count_task(scores, cuts, tree, counts, task)
 
 
-@helper(exact=True)
+@helper
 def _grid_task(scores: np.ndarray, grid: np.ndarray, counts: np.ndarray, task: int) -> None:
     own, low, last = counts[task], grid[0], len(grid) - 1
     scale = last / (grid[last] - low)
@@ -130,7 +139,7 @@ def mark_ones(labels: np.ndarray, mask: np.ndarray, n_tasks: int) -> int:
     return n_others
 
 
-@helper(exact=True)
+@helper
 def _bracket_task(scores: np.ndarray, low: float, high: float, out: np.ndarray, task: int) -> None:
     first, end = _task_span(len(scores), task, len(out))
     least, most, sums = splat(np.inf, _FAN), splat(-np.inf, _FAN), splat(0.0, _FAN)
@@ -155,7 +164,7 @@ def bracket(scores: np.ndarray, low: float, high: float, out: np.ndarray, n_task
         _bracket_task(scores, low, high, out, task)
 
 
-@kernel(exact=True)
+@kernel()
 def count_distinct(
     scores: np.ndarray, anomalies: np.ndarray, distinct: np.ndarray, counts: np.ndarray
 ) -> int:

@@ -19,7 +19,7 @@ _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
-@inline(exact=True)
+@inline
 def _polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
     value = fma(x, coefficients[0], coefficients[1])
     for index in range(2, len(coefficients)):
@@ -27,7 +27,7 @@ def _polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
     return value
 
 
-@inline(exact=True)
+@inline
 def exp(x: Any) -> Any:
     x = where(x < -746.0, -746.0, where(x > 710.0, 710.0, x))
     rounded = fma(x, 1 / _LOG_2, _ROUNDER)
@@ -40,7 +40,7 @@ def exp(x: Any) -> Any:
     return series * reinterpret(first, np.float64) * reinterpret(second, np.float64)
 
 
-@inline(exact=True)
+@inline
 def log(x: Any) -> Any:
     """Only for finite, positive, normal numbers."""
     raw = reinterpret(x, np.int64)

@@ -37,7 +37,7 @@ def new_gaps(n_features: int) -> Gaps:
     )
 
 
-@inline(exact=True)
+@inline
 def _invert(matrix: np.ndarray, side: int, stride: int) -> float:
     """Gauss-Jordan in place, for a positive definite matrix. Returns the log determinant."""
     log_determinant = 0.0
@@ -59,7 +59,7 @@ def _invert(matrix: np.ndarray, side: int, stride: int) -> float:
     return log_determinant
 
 
-@inline(exact=True)
+@inline
 def _learn_pattern(tables: np.ndarray, n_gaps: int, gaps: Gaps) -> None:
     precision, slopes, width = tables[PRECISION], tables[SLOPES], tables.shape[2]
     features, covariance, stride = gaps.features, gaps.covariance, round_up(n_gaps, LANES64)
@@ -79,7 +79,7 @@ def _learn_pattern(tables: np.ndarray, n_gaps: int, gaps: Gaps) -> None:
     gaps.terms[1] = usual
 
 
-@inline(exact=True)
+@inline
 def fill_gaps(
     centred: np.ndarray, row: int, gap_tables: np.ndarray, component: int, gaps: Gaps
 ) -> int:

@@ -48,7 +48,7 @@ _BAND = 12
 _NEGLIGIBLE_SHARE = 1e-10
 
 
-@kernel(exact=True)
+@kernel()
 def first_values(flat: np.ndarray, layout: Layout) -> np.ndarray:
     """Terms of one component, whose mean is each column's first finite value."""
     n_rows, n_features, row_stride, feature_stride = layout
@@ -63,7 +63,7 @@ def first_values(flat: np.ndarray, layout: Layout) -> np.ndarray:
     return terms
 
 
-@inline(exact=True)
+@inline
 def _add_squares(
     block: np.ndarray, count: int, weights: np.ndarray, mean: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -87,7 +87,7 @@ def _add_squares(
     sums[0, len(mean)] += total(weight)
 
 
-@inline(exact=True)
+@inline
 def _add_plain_squares(block: np.ndarray, count: int, mean: np.ndarray, sums: np.ndarray) -> None:
     for feature in range(len(mean)):
         first = second = splat(0.0, GROUP)
@@ -100,7 +100,7 @@ def _add_plain_squares(block: np.ndarray, count: int, mean: np.ndarray, sums: np
     sums[0, len(mean)] += count
 
 
-@inline(exact=True)
+@inline
 def _powers(column: np.ndarray, weights: np.ndarray, row: int, middle: float) -> Any:
     values = load(column, row, LANES64) - middle
     weight = where(values == values, load(weights, row, LANES64), 0.0)
@@ -108,7 +108,7 @@ def _powers(column: np.ndarray, weights: np.ndarray, row: int, middle: float) ->
     return weight, weight * values, values
 
 
-@inline(exact=True)
+@inline
 def _multiply_add(left: Any, right: Any, sums: Any) -> Any:
     return (
         fma(left, right[0], sums[0]),
@@ -117,13 +117,13 @@ def _multiply_add(left: Any, right: Any, sums: Any) -> Any:
     )
 
 
-@inline(exact=True)
+@inline
 def _add_totals(products: np.ndarray, place: int, sums: Any) -> None:
     for side in range(3):
         put(products, place + side, at(products, place + side) + total(sums[side]))
 
 
-@inline(exact=True)
+@inline
 def _add_products(
     columns: np.ndarray,
     n_columns: int,
@@ -157,7 +157,7 @@ def _add_products(
                 _add_totals(products, (i + 3) * width + j, d)
 
 
-@inline(exact=True)
+@inline
 def _add_gap_covariance(gaps: Gaps, weight: float, slopes: np.ndarray, sums: np.ndarray) -> None:
     n_gaps = gaps.known[1]
     for a in range(n_gaps):
@@ -168,7 +168,7 @@ def _add_gap_covariance(gaps: Gaps, weight: float, slopes: np.ndarray, sums: np.
                 sums[feature, gaps.features[b]] += weight * spread
 
 
-@inline(exact=True)
+@inline
 def _gather(
     scratch: Scratch,
     count: int,
@@ -202,7 +202,7 @@ def _gather(
     return kept
 
 
-@inline(exact=True)
+@inline
 def _drop_rows(scratch: Scratch, count: int, cutoff: float) -> float:
     """Take all weight from rows that score `cutoff` or less. Returns the rest's log likelihood."""
     shares, size = scratch.shares, scratch.shares.shape[1]
@@ -217,7 +217,7 @@ def _drop_rows(scratch: Scratch, count: int, cutoff: float) -> float:
     return total(likelihood)
 
 
-@helper(exact=True)
+@helper
 def _sum_task(
     flat: np.ndarray,
     layout: Layout,
@@ -311,7 +311,7 @@ def sum_rows(
         )
 
 
-@kernel(exact=True)
+@kernel()
 def finish(
     sums: np.ndarray, terms: np.ndarray, full: bool, notes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, bool, bool]:

@@ -26,7 +26,7 @@ PRECISION, SLOPES = range(2)
 STRIP = 4
 
 
-@kernel(exact=True)
+@kernel()
 def fill_terms(terms: np.ndarray, peaks: np.ndarray) -> bool:
     """Finish terms that hold variances in place of INVERSE_SD, and add their log peaks to `peaks`.
 
@@ -48,7 +48,7 @@ def fill_terms(terms: np.ndarray, peaks: np.ndarray) -> bool:
     return valid
 
 
-@kernel(exact=True)
+@kernel()
 def independent_terms(
     mean: np.ndarray, variance: np.ndarray, terms: np.ndarray, peaks: np.ndarray
 ) -> bool:
@@ -81,7 +81,7 @@ def whiten(matrices: np.ndarray) -> None:
                 source[column] = 0.0
 
 
-@inline(exact=True)
+@inline
 def strip_product(strip: np.ndarray, depth: int, block: np.ndarray, row: int) -> Any:
     """A strip's first `depth` columns times a group of rows: a tile of STRIP vectors."""
     tile = repeat(splat(0.0, GROUP), STRIP)

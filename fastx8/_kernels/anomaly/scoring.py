@@ -57,7 +57,7 @@ def new_scratch(block: np.ndarray, n_components: int, n_centred: int) -> Scratch
     return Scratch(block, np.empty((n_centred, size)), shares, offsets, np.empty((3, size)))
 
 
-@inline(exact=True)
+@inline
 def count_present(block: np.ndarray, n_features: int, count: int, present: np.ndarray) -> None:
     for row in range(0, count, GROUP):
         seen = splat(0.0, GROUP)
@@ -67,13 +67,13 @@ def count_present(block: np.ndarray, n_features: int, count: int, present: np.nd
         store(present, row, seen)
 
 
-@inline(exact=True)
+@inline
 def z_scores(block: np.ndarray, terms: np.ndarray, feature: int, row: int) -> Any:
     values = load(block, feature * block.shape[1] + row, GROUP)
     return (values - at(terms[MEAN], feature)) * at(terms[INVERSE_SD], feature)
 
 
-@inline(exact=True)
+@inline
 def _diagonal_logs(
     block: np.ndarray, count: int, terms: np.ndarray, peak: float, logs: np.ndarray
 ) -> None:
@@ -85,7 +85,7 @@ def _diagonal_logs(
         store(logs, row, fma(distance, -0.5, peak))
 
 
-@inline(exact=True)
+@inline
 def _gappy_diagonal_logs(
     block: np.ndarray,
     count: int,
@@ -105,7 +105,7 @@ def _gappy_diagonal_logs(
         store(offsets, row, fma(usual, -0.5, lost_peak))
 
 
-@inline(exact=True)
+@inline
 def _subtract_distances(
     centred: np.ndarray,
     count: int,
@@ -125,7 +125,7 @@ def _subtract_distances(
             store(logs, row, fma(squares, -0.5, load(logs, row, GROUP)))
 
 
-@inline(exact=True)
+@inline
 def _mix(scratch: Scratch, count: int, gappy: bool) -> None:
     """Sum over the components, and turn their log densities into responsibilities."""
     shares, size = scratch.shares, scratch.shares.shape[1]
@@ -157,7 +157,7 @@ def _mix(scratch: Scratch, count: int, gappy: bool) -> None:
         store(scratch.results[SCORE], row, where(score == score, score, -np.inf))
 
 
-@inline(exact=True)
+@inline
 def score_block(
     scratch: Scratch,
     count: int,
@@ -195,7 +195,7 @@ def score_block(
     _mix(scratch, count, gappy)
 
 
-@helper(exact=True)
+@helper
 def _score_task(
     flat: np.ndarray,
     layout: Layout,

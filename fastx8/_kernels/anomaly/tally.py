@@ -10,13 +10,13 @@ _DROPPED_BITS = 40
 _FARTHEST = 2.0**200
 
 
-@inline(exact=True)
+@inline
 def _bin_of(distance: float) -> int:
     raw = lane(reinterpret(splat(1 + min(max(distance, 0.0), _FARTHEST), 1), np.int64), 0)
     return (raw + (1 << _DROPPED_BITS) - 1) >> _DROPPED_BITS
 
 
-@kernel(exact=True)
+@kernel()
 def tally(distances: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The upper edges and weights of the bins in use, ascending. Infinities are left out.
 
