@@ -11,11 +11,11 @@ from fastx8.distributed.recommender import fit_recommender, recommend_to_parquet
 
 __all__ = [
     "PartitionedRatings",
+    "fit_detector",
     "fit_recommender",
+    "is_anomaly",
     "partition_ratings",
     "recommend_to_parquet",
-    "fit_detector",
-    "is_anomaly",
     "score_samples",
     "tune_detector",
 ]

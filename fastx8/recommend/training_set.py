@@ -4,9 +4,9 @@
 solvers run when the ratings lie on other machines.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fastx8.ratings import Ratings
 from fastx8.recommend.factors import ITEMS, USERS, Scale, scale_of, summarise
 
 Grading = Callable[[np.ndarray], np.ndarray]
+_CHUNK = 2**16
 
 
 class TrainingSet(Protocol):
@@ -35,31 +36,21 @@ class TrainingSet(Protocol):
     ) -> np.ndarray:
         """`solve_rows` for every row of one side, against the other side's `table`."""
 
-    def scan_links(self, links: Sequence[Link]) -> None:
-        """Scan the users' link and the items'."""
+    def start_scan(self, side: int, link: Link) -> None:
+        """Begin a scan of one side's link. The other side's solve does not have to wait for it."""
+
+    def finish_scan(self, side: int) -> None:
+        """Return once the arrays of the link that was started hold the scan's result."""
 
     def regrade(self, grade: Grading) -> None:
         """Replace each standardised rating with its grade."""
 
 
-class RowBlock:
-    """Some rows of one side, with their work split once for each factor count."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
-        self._tasks: dict[int, np.ndarray] = {}
-
-    def solve(self, table: np.ndarray, n_factors: int, *rest: Any) -> np.ndarray:
-        if n_factors not in self._tasks:
-            self._tasks[n_factors] = plan_tasks(self.rows, n_factors)
-        return solve_rows(self.rows, self._tasks[n_factors], table, n_factors, *rest)
-
-    def regraded(self, grade: Grading) -> "RowBlock":
-        values = self.rows.values
-        grades = np.empty_like(values)
-        for start in range(0, values.size, 2**16):
-            grades[start : start + 2**16] = grade(values[start : start + 2**16])
-        return RowBlock(self.rows.with_values(grades))
+def regraded(rows: Rows, grade: Grading) -> Rows:
+    grades = np.empty_like(rows.values)
+    for start in range(0, grades.size, _CHUNK):
+        grades[start : start + _CHUNK] = grade(rows.values[start : start + _CHUNK])
+    return rows.with_values(grades)
 
 
 class LocalTrainingSet:
@@ -67,14 +58,16 @@ class LocalTrainingSet:
         self.ratings = ratings
         self.scale = scale_of(summarise(ratings.values))
         self.counts = ratings.user_counts, ratings.item_counts
+        self._tasks: dict[tuple[int, int], np.ndarray] = {}
+        self._unscanned: dict[int, Link] = {}
 
     def standardised(self) -> Rows:
         return self.ratings._by_user.with_values(self.scale.standardise(self.ratings.values))
 
     @cached_property
-    def _blocks(self) -> list[RowBlock]:
+    def _rows(self) -> list[Rows]:
         by_user = self.standardised()
-        return [RowBlock(by_user), RowBlock(transpose(by_user, self.ratings.n_items))]
+        return [by_user, transpose(by_user, self.ratings.n_items)]
 
     def solve(
         self,
@@ -86,11 +79,20 @@ class LocalTrainingSet:
         draws: np.ndarray = NO_DRAWS,
         seed: int = 0,
     ) -> np.ndarray:
-        return self._blocks[side].solve(table, n_factors, prior, means, draws, seed)
+        if (side, n_factors) not in self._tasks:
+            self._tasks[side, n_factors] = plan_tasks(self._rows[side], n_factors)
+        tasks = self._tasks[side, n_factors]
+        return solve_rows(self._rows[side], tasks, table, n_factors, prior, means, draws, seed)
 
-    def scan_links(self, links: Sequence[Link]) -> None:
-        scan_links([self._blocks[ITEMS].rows, self._blocks[USERS].rows], links)
+    def start_scan(self, side: int, link: Link) -> None:
+        self._unscanned[side] = link
+
+    def finish_scan(self, side: int) -> None:
+        # Put off until now, the two sides' scans run side by side.
+        if side in self._unscanned:
+            scan_links([self._rows[1 - s] for s in self._unscanned], list(self._unscanned.values()))
+            self._unscanned.clear()
 
     def regrade(self, grade: Grading) -> None:
         for side in (USERS, ITEMS):
-            self._blocks[side] = self._blocks[side].regraded(grade)
+            self._rows[side] = regraded(self._rows[side], grade)

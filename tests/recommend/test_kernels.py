@@ -105,8 +105,9 @@ def test_draws_follow_the_posterior():
     assert abs(np.corrcoef(whitened[1:, 0], whitened[:-1, 0])[0, 1]) < 0.015
 
 
-def test_link_scans_sample_the_posterior():
-    rng, width = np.random.default_rng(0), 48
+@pytest.mark.parametrize("width", [48, 64])
+def test_link_scans_sample_the_posterior(width):
+    rng = np.random.default_rng(0)
     rows = random_rows(rng, [1, 2, 3, 4, 2, 3], 4)
     reach = (1 / np.sqrt(rows.counts())).astype(np.float32)
     pattern = np.zeros((6, 4))
@@ -117,8 +118,7 @@ def test_link_scans_sample_the_posterior():
     precisions, by_partner = np.float32([[3], [2]]).repeat(width, axis=1), transpose(rows, 4)
     for seed in rng.integers(2**31, size=1500).tolist():
         link = Link(reach, residuals, weights, precisions, seed)
-        spare = link._replace(residuals=residuals.copy(), weights=weights.copy())
-        scan_links([by_partner] * 2, [link, spare])
+        scan_links([by_partner], [link])
         samples.append(weights.copy())
     np.testing.assert_allclose(residuals, observed - pattern @ weights, atol=1e-4)
     covariance = np.linalg.inv(3 * pattern.T @ pattern + 2 * np.eye(4))

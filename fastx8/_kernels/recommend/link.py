@@ -12,7 +12,16 @@ import numpy as np
 
 from fastx8._kernels.ratings.grouping import Rows
 from fastx8._kernels.recommend.noise import lane_numbers, normals, scramble
-from fastx8._kernels.runtime import claim, helper, inline, kernel, new_queue, prange, static
+from fastx8._kernels.runtime import (
+    claim,
+    helper,
+    inline,
+    kernel,
+    new_queue,
+    prange,
+    static,
+    thread_count,
+)
 from fastx8._kernels.runtime.vectors import LANES32, at, fma, load, prefetch, splat, sqrt, store
 
 _AHEAD = 24
@@ -26,6 +35,8 @@ class Link(NamedTuple):
     weights: np.ndarray  # (n_partners, W)
     precisions: np.ndarray  # (2, W): of the residuals, and of the weights
     seed: int
+    # The number of the first partner, where a scan covers only some.
+    first: int = 0
 
 
 @inline
@@ -37,6 +48,7 @@ def _scan_band(
     weights: np.ndarray,
     precisions: np.ndarray,
     seed: int,
+    first: int,
     column: int,
     band: int,
 ) -> None:
@@ -56,7 +68,9 @@ def _scan_band(
             leverage += at(reach, row) * at(reach, row)
         old = load(weights, partner * width + column, band)
         spread = 1 / sqrt(fma(row_precision, leverage, weight_precision))
-        new = (row_precision * fma(old, leverage, pull) * spread + normals(keys, partner)) * spread
+        new = (
+            row_precision * fma(old, leverage, pull) * spread + normals(keys, first + partner)
+        ) * spread
         store(weights, partner * width + column, new)
         # Backwards, to start on the rows that are still in cache.
         for entry in range(stop - 1, start - 1, -1):
@@ -75,6 +89,7 @@ def _scan_tasks(
     weights: tuple,
     precisions: tuple,
     seeds: tuple,
+    firsts: tuple,
     band: int,
 ) -> None:
     for task in claim(queue, len(seeds) * residuals[0].shape[1] // band):
@@ -87,6 +102,7 @@ def _scan_tasks(
             weights[side],
             precisions[side],
             seeds[side],
+            firsts[side],
             task // len(seeds) * band,
             band,
         )
@@ -103,21 +119,29 @@ def _scan(
     weights: tuple,
     precisions: tuple,
     seeds: tuple,
+    firsts: tuple,
     band: int,
 ) -> None:
     for _ in prange(n_tasks):
-        _scan_tasks(queue, offsets, rows, reach, residuals, weights, precisions, seeds, band)
+        _scan_tasks(
+            queue, offsets, rows, reach, residuals, weights, precisions, seeds, firsts, band
+        )
 
 
-def band_width(width: int) -> int:
-    """A cache line's columns where they divide the table, so that tasks share no line."""
+def _band_width(width: int, n_links: int) -> int:
+    """Wide bands read the ratings fewer times, and narrow ones keep more threads busy.
+
+    Columns are independent, so the choice changes no result.
+    """
+    if width % 32 == 0 and n_links * width // 32 >= thread_count():
+        return 32
     return LANES32 if width % 16 else 16
 
 
 def scan_links(by_partner: Sequence[Rows], links: Sequence[Link]) -> None:
     """Scan each link; its `by_partner` lists, for each partner, the rows that it touches."""
     width = links[0].residuals.shape[1]
-    band = band_width(width)
+    band = _band_width(width, len(links))
     offsets, rows, _ = zip(*by_partner, strict=True)
     fields = zip(*links, strict=True)
     _scan(len(links) * width // band, new_queue(), offsets, rows, *fields, static(band))

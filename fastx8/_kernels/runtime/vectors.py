@@ -157,7 +157,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @_literal_intrinsic
 def products(typing: Any, a: Any, b: Any, lanes: Any) -> Any:
-    """A vector of `lanes`, a power of two, whose `total` is the dot product of two float vectors."""
+    """A vector of `lanes`, a power of two, whose `total` is the two vectors' dot product."""
     if a != b or not isinstance(lanes, types.IntegerLiteral):
         return None
     size = lanes.literal_value

@@ -111,6 +111,9 @@ class GibbsSampler(Solver):
 
     def _draw_side(self, side: int) -> float:
         chain, partners = self.chains[side], self.chains[1 - side]
+        if self.sweeps_done:
+            self.data.finish_scan(side)
+            chain.after_scan(self.rng)
         prior, seed = chain.row_prior(self.noise_precision), int(self.rng.integers(2**31))
         errors = self.data.solve(
             side, partners.draws, self.n_factors, prior, chain.means[:-1], chain.draws, seed
@@ -120,14 +123,14 @@ class GibbsSampler(Solver):
         self.noise_precision = float(
             _draw_precision(self.rng, _NOISE_PRIOR, self.n_ratings, squares)
         )
+        link = chain.draw_prior(self.rng)
+        if self.sweeps_done < self.n_iter - 1:
+            self.data.start_scan(side, link)
         return squares
 
     def sweep(self) -> float:
         self._draw_side(USERS)
         squares = self._draw_side(ITEMS)
-        self.data.scan_links([chain.draw_prior(self.rng) for chain in self.chains])
-        for chain in self.chains:
-            chain.after_scan(self.rng)
         if self.sweeps_done <= self.burn_in:
             self.kept, self.noise_sum = RunningMean(self.n_factors), 0.0
         self.kept.add([chain.state() for chain in self.chains])

@@ -1,0 +1,158 @@
+"""Ratings cut into blocks of whole users, which stay on the workers.
+
+Each block is the result of a graph of pure tasks, so a lost worker's blocks are rebuilt.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import dask.dataframe
+import numpy as np
+from dask import delayed
+from distributed import Client, Future, get_client, wait
+
+from fastx8._columns import as_frame, column_values, find_column
+from fastx8._ids import IdIndex, encode
+from fastx8._kernels.ratings.grouping import Rows, count_keys
+from fastx8._kernels.runtime import thread_limit
+from fastx8._rating_inputs import as_timestamps, as_values
+from fastx8.distributed.graphs import shared
+from fastx8.ratings import Ratings
+
+_LARGEST_BLOCK = 50_000_000
+# Solving a row costs about as much as this many of its ratings.
+_ROW_WORK = 20
+_FAN_IN = 8
+
+Census = list[tuple[np.ndarray, np.ndarray]]
+
+
+def on_one_thread(function: Callable[..., Any], *args: Any) -> Any:
+    with thread_limit(1):  # Dask decides how many tasks share a machine
+        return function(*args)
+
+
+def task(function: Callable[..., Any], *args: Any, nout: int | None = None) -> Any:
+    name = function.__name__.strip("_")
+    return delayed(on_one_thread, name=name, nout=nout)(function, *args)
+
+
+def block_edges(counts: np.ndarray, n_blocks: int) -> list[int]:
+    """The bounds of up to `n_blocks` runs of rows with about equal work, none empty."""
+    work = np.append(0, np.cumsum(counts + _ROW_WORK))
+    return np.unique(work.searchsorted(np.linspace(0, work[-1], n_blocks + 1))).tolist()
+
+
+def spread_over(client: Client, tasks: Sequence[Any]) -> list[Future]:
+    """Compute the tasks on the workers in turn, one for each thread."""
+    seats = [
+        worker for worker, threads in sorted(client.nthreads().items()) for _ in range(threads)
+    ]
+    placed = []
+    for n, each in enumerate(tasks):
+        seat = {"workers": [seats[n % len(seats)]], "allow_other_workers": True}
+        with dask.annotate(**seat if seats else {}):
+            placed.append(task(*each))
+    return client.compute(placed, optimize_graph=False)
+
+
+def _census(part: Any, names: list) -> Census:
+    """The distinct users and items of a partition, with their counts."""
+    coded = (encode(column_values(as_frame(part), name), str(name)) for name in names[:2])
+    return [(distinct, count_keys(codes, distinct.size)) for codes, distinct in coded]
+
+
+def _merge_censuses(*censuses: Census) -> Census:
+    merged = []
+    for side in zip(*censuses, strict=True):
+        ids, counts = map(np.concatenate, zip(*side, strict=True))
+        codes, distinct = encode(ids, "ids")
+        merged.append((distinct, np.bincount(codes, counts, distinct.size).astype(np.int64)))
+    return merged
+
+
+def _cut_by_user(part: Any, names: list, indexes: list[IdIndex], edges: list[int]) -> list:
+    users, items, values, *times = (column_values(as_frame(part), name) for name in names)
+    columns = [indexes[0].find(users), indexes[1].find(items), as_values(values, str(names[2]))]
+    columns += map(as_timestamps, times)
+    blocks = np.searchsorted(edges[1:-1], columns[0], "right").astype(np.uint16)
+    order = np.argsort(blocks, kind="stable")
+    cuts = np.cumsum(np.bincount(blocks, minlength=len(edges) - 1))[:-1]
+    return [[column[rows] for column in columns] for rows in np.split(order, cuts)]
+
+
+def _user_block(first: int, last: int, n_items: int, *pieces: list) -> Rows:
+    filled = [piece for piece in pieces if piece[0].size]
+    users, *rest = map(np.concatenate, zip(*filled, strict=True))
+    ids = {"user_ids": np.arange(last - first), "item_ids": np.arange(n_items)}
+    return Ratings.from_codes(users - first, *rest, **ids)._by_user
+
+
+def _block_counts(block: Rows, n_items: int) -> tuple[np.ndarray, np.ndarray]:
+    return block.counts(), count_keys(block.partners, n_items)
+
+
+class PartitionedRatings:
+    """The result of `partition_ratings`. This process holds only the ids and their counts."""
+
+    def __init__(self, client: Client, frame: Any, names: list) -> None:
+        self.client, self.id_columns = client, names[:2]
+        parts = frame[list(dict.fromkeys(names))].to_delayed()
+        censuses = [task(_census, part, names) for part in parts]
+        while len(censuses) > 1:
+            starts = range(0, len(censuses), _FAN_IN)
+            censuses = [task(_merge_censuses, *censuses[n : n + _FAN_IN]) for n in starts]
+        (user_ids, given_counts), (item_ids, _) = client.compute(censuses[0], sync=True)
+        if not user_ids.size:
+            raise ValueError("got no ratings; at least one is needed")
+        users, order = IdIndex.sorting(user_ids, "user")
+        self.indexes = users, IdIndex.sorting(item_ids, "item")[0]
+
+        n_given, n_threads = int(given_counts.sum()), max(sum(client.nthreads().values()), 1)
+        n_blocks = n_threads * -(-n_given // (n_threads * _LARGEST_BLOCK))
+        self.edges = block_edges(given_counts[order], n_blocks)
+        spans, common = list(pairwise(self.edges)), (shared(self.indexes), shared(self.edges))
+        cut = [task(_cut_by_user, part, names, *common) for part in parts]
+        self.blocks = spread_over(
+            client,
+            [(_user_block, *s, item_ids.size, *(c[n] for c in cut)) for n, s in enumerate(spans)],
+        )
+        wait(self.blocks)
+        counted = client.compute(
+            [task(_block_counts, b, item_ids.size) for b in self.blocks], sync=True
+        )
+        user_counts, item_counts = zip(*counted, strict=True)
+        self.counts = np.concatenate(user_counts), np.sum(item_counts, axis=0)
+        self.n_replaced = n_given - len(self)
+
+    def __len__(self) -> int:
+        return int(self.counts[0].sum())
+
+
+def partition_ratings(
+    ratings: Any,
+    client: Client | None = None,
+    *,
+    user: Any = None,
+    item: Any = None,
+    rating: Any = None,
+    timestamp: Any = None,
+) -> PartitionedRatings:
+    """Spread a Dask frame of ratings, or a Parquet file or folder, over the cluster's workers.
+
+    Columns are found, and repeated pairs settled, as by `Ratings.from_frame`. The result serves
+    any number of calls of `fit_recommender` and `recommend_to_parquet`.
+    """
+    if isinstance(ratings, PartitionedRatings):
+        return ratings
+    if isinstance(ratings, str | os.PathLike):
+        ratings = dask.dataframe.read_parquet(os.path.abspath(ratings))
+    if not isinstance(ratings, dask.dataframe.DataFrame):
+        raise TypeError(
+            f"ratings must be a Dask frame or a Parquet path; got {type(ratings).__name__}"
+        )
+    given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
+    names = [find_column(list(ratings.columns), role, name) for role, name in given.items()]
+    return PartitionedRatings(client or get_client(), ratings, [n for n in names if n is not None])

@@ -1,0 +1,128 @@
+import os
+import signal
+import threading
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastx8 as fx
+from fastx8._kernels.ratings.grouping import Rows
+
+USERS, ITEMS, VALUES = fx.datasets.make_ratings(900, 400, 40_000)
+FRAME = pd.DataFrame(
+    {"userId": USERS * 7, "movie": [f"{item:04}" for item in ITEMS], "stars": VALUES}
+)
+TRAIN, TEST = FRAME[:36_000], fx.Ratings.from_frame(FRAME[36_000:])
+
+
+def lazy(frame):
+    return dd.from_pandas(frame, npartitions=11, sort=False)
+
+
+def written(folder):
+    return {name: column.to_numpy() for name, column in pd.read_parquet(folder).items()}
+
+
+@pytest.mark.parametrize("solver", ["als", "bayes"])
+def test_matches_one_machine(client, solver, tmp_path):
+    lazy(TRAIN).to_parquet(tmp_path / "ratings")
+    local = fx.Recommender(solver, n_iter=12).fit(TRAIN)
+    spread = fx.distributed.fit_recommender(fx.Recommender(solver, n_iter=12), tmp_path / "ratings")
+    np.testing.assert_allclose(spread.predict(TEST), local.predict(TEST), atol=1e-4)
+
+    n_rows = fx.distributed.recommend_to_parquet(spread, tmp_path / "ratings", tmp_path / "top", 5)
+    found, expected = written(tmp_path / "top"), local.recommend(n=5)
+    assert n_rows == len(expected)
+    assert len(list((tmp_path / "top").iterdir())) == 2
+    np.testing.assert_array_equal(found["user"], expected.user)
+    assert np.mean(found["item"] == expected.item) > 0.999
+
+
+def test_a_cluster_model_saves_and_says_what_it_lacks(client, tmp_path):
+    fx.distributed.fit_recommender(fx.Recommender("als", n_iter=2), lazy(TRAIN)).save(
+        tmp_path / "m"
+    )
+    model = fx.load(tmp_path / "m")
+    assert (
+        len(model.recommend_for({"0001": 5})) == len(model.recommend(0, include_rated=True)) == 10
+    )
+    for call in (model.recommend, lambda: model.update(TEST)):
+        with pytest.raises(ValueError, match="does not hold its ratings"):
+            call()
+
+
+def test_lists_leave_out_ratings_that_the_model_has_not_seen(client, tmp_path):
+    model = fx.Recommender("als").fit(TRAIN[(TRAIN.userId % 2 == 0) & (TRAIN.movie > "0050")])
+    later = FRAME[FRAME.userId > 1000]
+    options = {"n": 4, "min_ratings": 3, "exclude": ["0060"]}
+    fx.distributed.recommend_to_parquet(model, lazy(later), tmp_path / "top", **options)
+    rated = {user: [*rows.movie, "0060"] for user, rows in later.groupby("userId")}
+    options["exclude"] = dict.fromkeys(model.user_ids_.tolist(), ("0060",)) | rated
+    expected = model.recommend(include_rated=True, **options)
+    np.testing.assert_equal(written(tmp_path / "top"), expected.to_dict())
+    with pytest.raises(FileExistsError, match="new or empty folder"):
+        fx.distributed.recommend_to_parquet(model, lazy(later), tmp_path / "top")
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_repeated_pairs_across_partitions_keep_the_later(client, timed):
+    frame = pd.concat([TRAIN, TRAIN[:5000].assign(stars=0.1)], ignore_index=True)
+    if timed:
+        frame["time"] = np.random.default_rng(0).integers(3, size=len(frame))
+    parts = fx.distributed.partition_ratings(
+        lazy(frame.assign(n=frame.index // 4000)).query("n != 5")
+    )
+    expected = fx.Ratings.from_frame(frame[frame.index // 4000 != 5])
+    assert (len(parts), parts.n_replaced) == (len(expected), 5000)
+    values = np.concatenate([block.values for block in client.gather(parts.blocks)])
+    np.testing.assert_array_equal(values, expected.values)
+
+
+def test_ratings_stay_spread_and_in_place(client):
+    def blocks_held(dask_worker):
+        return {key: len(v.values) for key, v in dask_worker.data.items() if isinstance(v, Rows)}
+
+    seen = []
+    model = fx.Recommender(rank_by="rating", n_iter=6)
+    fx.distributed.fit_recommender(
+        model, lazy(TRAIN), callback=lambda _: seen.append(client.run(blocks_held))
+    )
+    assert all(held == seen[0] for held in seen)
+    first, second = seen[0].values()
+    assert len(first) == len(second)
+    assert not first.keys() & second.keys()
+    assert max(*first.values(), *second.values()) < 0.6 * len(TRAIN)
+
+
+@pytest.mark.parametrize(("solver", "delay"), [("bayes", 0), ("bayes", 0.03), ("als", 0.01)])
+def test_a_worker_killed_in_mid_fit_changes_nothing(client, solver, delay, monkeypatch):
+    # As with large tables, which go straight to a worker and die with it.
+    monkeypatch.setattr("fastx8.distributed.training_set._INLINE_BYTES", 0)
+    monkeypatch.setitem(dask.config.get("distributed.comm.timeouts"), "connect", "1s")
+    expected = fx.distributed.fit_recommender(fx.Recommender(solver, n_iter=8), lazy(TRAIN))
+    victim = min(client.run(os.getpid).values())
+
+    def kill(sweep):
+        if sweep.number == 3:
+            threading.Timer(delay, os.kill, (victim, signal.SIGKILL)).start()
+
+    found = fx.distributed.fit_recommender(
+        fx.Recommender(solver, n_iter=8), lazy(TRAIN), callback=kill
+    )
+    assert victim not in client.run(os.getpid).values()
+    np.testing.assert_equal(found._to_state(), expected._to_state())
+
+
+def test_bad_input_is_named(client):
+    fit = fx.distributed.fit_recommender
+    with pytest.raises(ValueError, match="must be 'bayes' or 'als'"):
+        fit(fx.Recommender("sgd"), lazy(TRAIN))
+    with pytest.raises(TypeError, match="Dask frame or a Parquet path"):
+        fit(fx.Recommender(), TRAIN)
+    with pytest.raises(ValueError, match="no ratings"):
+        fit(fx.Recommender(), lazy(TRAIN)[lazy(TRAIN).stars > 9])
+    with pytest.raises(ValueError, match="'stars' has a missing value"):
+        fit(fx.Recommender(), lazy(TRAIN.assign(stars=TRAIN.stars.where(TRAIN.index != 9))))
