@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,8 @@ from fastx8.cli.output import note, working
 
 @contextmanager
 def _client(address: str) -> Iterator[Any]:
-    import fastx8.distributed  # noqa: F401  (says what to install if Dask is missing)
-
-    from distributed import Client  # isort: skip
+    import_module("fastx8.distributed")  # says what to install if Dask is missing
+    from distributed import Client
 
     with working(f"Connecting to {address}"):
         client = Client(address)
