@@ -2,6 +2,7 @@
 
 Each row times the usual size from a C array. Its figures give, for each way in, the speed-up over
 the peer on that same input at a tiny size, the usual size and ten times that, and then the least.
+The NumPy peers pick a frame's numeric columns first, as fastx8 does.
 """
 
 import time
@@ -74,7 +75,8 @@ def numpy_cells(X, mean, variance):
 def estimate_gaussian(X, table):
     def peer():
         values = numbers_in(table)
-        return values.mean(axis=0), values.var(axis=0)
+        # At equal accuracy: left alone, NumPy would sum float32 in float32.
+        return values.mean(axis=0, dtype=float), values.var(axis=0, dtype=float)
 
     return partial(fx.estimate_gaussian, table), peer
 
