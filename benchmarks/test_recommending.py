@@ -1,12 +1,17 @@
 """Recommending"""
 
+import copy
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 from threadpoolctl import threadpool_limits
 
 import fastx8 as fx
+from benchmarks.hardware import fma_peak
 from benchmarks.rating_peers import implicit_als, ten_million
 from fastx8.metrics.ranking import score_lists
 from fastx8.recommend import Recommendations
@@ -82,6 +87,11 @@ def test_everyone(case, served):
     ours = case.time(f"Top 10 for all users, {title}", model.recommend)
     theirs, _ = case.peer("implicit", lambda: peer.recommend(users, rated, N=10), floor=2.5)
     assert len(ours) == (theirs >= 0).sum()
+    # Above 1, the bound has skipped more than the arithmetic loses.
+    products = 64 * rated.shape[0] * rated.shape[1]
+    case.figure(
+        "all scores' products over the FMA peak", products / case.seconds / (2 * fma_peak())
+    )
     tracemalloc.start()
     again = model.recommend()
     beyond = tracemalloc.get_traced_memory()[1] - sum(c.nbytes for c in again.to_dict().values())
@@ -131,3 +141,42 @@ def test_update(case, small):
     model = fx.Recommender("sgd").fit(ratings)
     case.time("`update` the 10M set with 1,000 ratings", lambda: model.update(new))
     case.peer("fitting `sgd` again", lambda: fx.Recommender("sgd").fit(ratings), floor=1)
+
+
+def test_serving_while_updating(case, small):
+    """Every answer must be that of one of the models that the updates pass through."""
+    ratings = fx.Ratings.from_arrays(*fx.datasets.make_ratings(2000, 1000, 100_000))
+    model, n_calls = fx.Recommender("als").fit(ratings), 800 if small else 100_000
+    changes = [([(n % 20, n), (-n, n)], [5, 1]) for n in range(1, 201)]
+
+    def answer(recommender, user):
+        top = recommender.recommend(user)
+        return user, top.item.tobytes(), top.rating.tobytes()
+
+    rehearsal = copy.copy(model)
+    valid = {answer(rehearsal, user) for user in range(20)}
+    for change in changes:
+        rehearsal.update(*change)
+        valid |= {answer(rehearsal, user) for user in range(20)}
+    memory, done = [], threading.Event()
+
+    def write():
+        for change in changes:
+            model.update(*change)
+            memory.append(psutil.Process().memory_info().rss)
+            done.wait(0.02)
+
+    def read(_):
+        return all(answer(model, n % 20) in valid for n in range(n_calls // 8))
+
+    def serve():
+        with ThreadPoolExecutor(9) as pool:
+            writer, right = pool.submit(write), list(pool.map(read, range(8)))
+            done.set()
+            writer.result()
+        return right
+
+    assert all(case.once(f"{n_calls:,} lists from 8 threads while another updates", serve))
+    case.figure(
+        "MB of growth after the first 10 updates", (memory[-1] - memory[10]) / 1e6, at_most=10
+    )

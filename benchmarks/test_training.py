@@ -7,6 +7,7 @@ import scipy.sparse
 
 import fastx8 as fx
 from benchmarks.conftest import best_time
+from benchmarks.hardware import fma_peak
 from benchmarks.rating_peers import (
     as_positions,
     cmfrec_fit,
@@ -81,6 +82,10 @@ def test_ten_million(case, small, cmfrec_run, solver, floor, slack):
     case.ratio("cmfrec ALS-CG", seconds, floor)
     case.figure("test RMSE", rmse(predictor(model), train, test), at_most=round(theirs + slack, 4))
     case.figure("test RMSE of cmfrec", theirs)
+    if solver == "als":
+        # The lower triangles alone, over the whole fit with its preparation.
+        useful = 2 * len(model.cost_history_) * len(train[0]) * 66 * 67 / 2
+        case.figure("share of the FMA peak", useful / case.seconds / (2 * fma_peak()))
 
 
 def test_default_solver_on_ten_million(case, small):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,11 @@ USUAL_NAMES = {
 
 def usual_column(names: Sequence[Any], role: str) -> Any:
     """The column with the most usual name for `role`, in any case or spelling; else None."""
+    return _usual_column(tuple(names), role)
+
+
+@lru_cache(64)
+def _usual_column(names: tuple, role: str) -> Any:
     plain = [re.sub(r"[\W_]", "", str(name)).lower() for name in names]
     for usual in USUAL_NAMES[role]:
         for spelling in (f"{usual}id", usual):
@@ -51,10 +57,12 @@ def as_frame(data: Any) -> Any:
 
 def column_values(frame: Any, name: Any) -> np.ndarray:
     column = frame.get_column(name)
-    if column.null_count():
+    values = column.to_numpy()
+    # An integer array has no way to hold a gap.
+    if values.dtype.kind not in "iu" and column.null_count():
         row = column.is_null().arg_true()[0]
         raise ValueError(f"the column {name!r} has a missing value in row {row}; drop or fill it")
-    return column.to_numpy()
+    return values
 
 
 def split_pairs(pairs: Any, names: Sequence[Any] | None = None) -> tuple[Any, Any, list | None]:

@@ -75,12 +75,22 @@ def _as_integers(ids: np.ndarray, name: str) -> np.ndarray:
 
 def encode(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Each id's int32 code, and the distinct ids that the codes index."""
-    ids = as_ids(values, name)
-    if ids.dtype != object:
-        return factorize(read_only(ids))
+    if not _starts_with_text(values):
+        values = as_ids(values, name)
+        if values.dtype != object:
+            return factorize(read_only(values))
     numbering: dict[str, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(numbering.__getitem__, ids), np.int32, ids.size)
-    return codes, np.array(list(numbering), object)
+    with suppress(TypeError):  # from an id that cannot be hashed
+        codes = np.fromiter(map(numbering.__getitem__, values.flat), np.int32, values.size)
+        if set(map(type, numbering)) == {str}:
+            return codes, np.array(list(numbering), object)
+    return encode(as_ids(values, name), name)
+
+
+def _starts_with_text(values: Any) -> bool:
+    """Such ids are probably all text, which is quicker to check on the distinct ones."""
+    flat = isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1
+    return flat and values.size > 0 and type(values[0]) is str
 
 
 class IdIndex:

@@ -76,7 +76,7 @@ def as_codes(codes: Any, n_ids: int, name: str) -> np.ndarray:
 
 
 def matrix_entries(
-    matrix: Any, mask: Any, missing: float | None
+    matrix: Any, mask: Any, missing: float | None, transposed: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[int, ...]]:
     """The row, column and value of each rating in a dense or sparse matrix, and its shape."""
     if hasattr(matrix, "tocoo"):
@@ -86,6 +86,7 @@ def matrix_entries(
             )
         entries = matrix.tocoo()
         _check_matrix_shape(entries.shape)
+        entries = entries.T if transposed else entries
         return entries.row, entries.col, entries.data, entries.shape
     dense = np.asarray(matrix)
     _check_matrix_shape(dense.shape)
@@ -101,7 +102,8 @@ def matrix_entries(
             'the matrix holds zeros, no NaN and no mask: does 0 mean "not rated"? '
             "If so pass missing=0; if zeros are ratings, pass missing=float('nan')"
         )
-    rows, columns = np.nonzero(rated)
+    dense, rated = (dense.T, rated.T) if transposed else (dense, rated)
+    rows, columns = np.divmod(np.flatnonzero(rated), max(dense.shape[1], 1))
     return rows, columns, dense[rows, columns], dense.shape
 
 

@@ -101,14 +101,17 @@ class Ratings:
         """
         check_choice("rows", rows, ("items", "users"))
         first_id = check_integer("first_id", first_id, 0, MAX_IDS)
-        items, users, values, shape = matrix_entries(Y, mask, missing)
+        users, items, values, shape = matrix_entries(Y, mask, missing, transposed=rows == "items")
         if max(shape) > MAX_IDS:
-            raise ValueError(f"the matrix has shape {shape}; the limit is {MAX_IDS:,} a side")
+            raise ValueError(f"the matrix has {max(shape):,} on a side; the limit is {MAX_IDS:,}")
         require_memory(64 * sum(shape), f"a rating matrix of shape {shape}")
-        item_ids, user_ids = (np.arange(first_id, first_id + size) for size in shape)
-        if rows == "users":
-            users, items, user_ids, item_ids = items, users, item_ids, user_ids
-        return cls.from_codes(users, items, values, user_ids=user_ids, item_ids=item_ids)
+        user_ids, item_ids = (np.arange(first_id, first_id + size) for size in shape)
+        if hasattr(Y, "tocoo") or not values.size:
+            return cls.from_codes(users, items, values, user_ids=user_ids, item_ids=item_ids)
+        # A dense matrix's cells come in order, and each once.
+        offsets = users.searchsorted(np.arange(shape[0] + 1))
+        by_user = Rows(offsets, items.astype(np.int32), as_values(values))
+        return cls(IdIndex(user_ids, "user"), IdIndex(item_ids, "item"), by_user)
 
     @classmethod
     def from_frame(

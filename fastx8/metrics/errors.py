@@ -1,6 +1,6 @@
 """How far predicted ratings fall from held-out ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,8 @@ def cross_validate(
     >>> len(cross_validate(Recommender(solver="als"), ratings, n_folds=3).folds)
     3
     """
-    copy = type(recommender)(**recommender.get_params() | {"rank_by": "rating"})
+    params: dict[str, Any] = recommender.get_params() | {"rank_by": "rating"}
+    copy = type(recommender)(**params)
     folds = [
         rating_errors(copy.fit(train), test)
         for train, test in k_folds(ratings, n_folds, random_state)

@@ -18,8 +18,10 @@ from fastx8.recommend.relevance import grade
 from fastx8.recommend.results import Recommendations, SimilarItems
 
 _NO_OFFSETS, _NO_ITEMS = read_only(np.zeros(0, np.int64)), read_only(np.zeros(0, np.int32))
+_ONE_ENTRY = read_only(np.array([0, 1]))
 _NOTHING_BARRED = Barred(_NO_OFFSETS, _NO_ITEMS, _NO_OFFSETS, _NO_ITEMS, _NO_ITEMS)
 _FIRST_ROW, _NOBODY = np.zeros(1, np.int32), np.array([None])
+_NO_MAPPING = "exclude must be a sequence of items here; got a mapping"
 # A batch is a fraction of a second and a few megabytes, whatever the catalogue's size and n.
 _BATCH_PRODUCTS = 10**10
 _BATCH_ENTRIES = 2**18
@@ -60,6 +62,8 @@ class Request:
         if exclude is None:
             return
         if isinstance(exclude, Mapping):
+            if order == "similarity":
+                raise TypeError(_NO_MAPPING)
             # Finding the users refuses ids of the wrong kind, which would silently match nobody.
             model.indexes[USERS].find(list(exclude))
             self.per_user = {user: self._known(items, "exclude") for user, items in exclude.items()}
@@ -85,8 +89,10 @@ class Request:
         model = self.model
         best = self._select(queries, barred)[0]
         users, codes, items = ids.repeat(self.n), queries.codes.repeat(self.n), best.ravel()
-        ranks = np.arange(1, self.n + 1, dtype=np.int32)[None].repeat(ids.size, axis=0).ravel()
-        if -1 in best[:, -1:].ravel().tolist():
+        ranks = np.arange(1, self.n + 1, dtype=np.int32)
+        if ids.size != 1:
+            ranks = np.tile(ranks, ids.size)
+        if self.n and -1 in best[:, -1].tolist():
             found = items >= 0
             users, codes, items, ranks = users[found], codes[found], items[found], ranks[found]
         ratings = model.rating.predict(model.scale, codes, items, queries.factors)
@@ -146,7 +152,7 @@ class Request:
         if not hasattr(ratings, "items"):
             raise TypeError(f"ratings must map items to ratings; got {type(ratings).__name__}")
         if self.per_user:
-            raise TypeError("exclude must be a sequence of items here; got a mapping")
+            raise TypeError(_NO_MAPPING)
         model, given = self.model, dict(ratings.items())
         items, values = self._standardised(given)
         ranker, tastes = model.ranker, model.ranker.user_tastes
@@ -176,15 +182,15 @@ class Request:
 
     def similar_to(self, item: Any) -> SimilarItems:
         index = self.model.indexes[ITEMS]
-        code = np.array([index.find_one(item)], np.int32)
-        if code[0] < 0:
+        code = index.find_one(item)
+        if code < 0:
             raise ValueError(f"item {item!r} is not in the model; add its ratings with update")
-        self.leave_out(Rows.of(np.array([0, 1]), code, code))
-        best, scores = self._select(self.model.ranker.items(code), self.barred)
-        found = best >= 0
-        ranks = np.arange(1, found.sum() + 1, dtype=np.int32)
-        similarity = scores[found].astype(float).clip(-1, 1)
-        return SimilarItems(index.ids[best[found]], ranks, similarity, list(self.unknown_items))
+        codes = np.array([code], np.int32)
+        barred = self.barred._replace(own_offsets=_ONE_ENTRY, own=read_only(codes))
+        best, scores = self._select(self.model.ranker.items(codes), barred)
+        size = np.count_nonzero(best + 1)
+        items, ranks = index.ids.take(best[0, :size]), np.arange(1, size + 1, dtype=np.int32)
+        return SimilarItems(items, ranks, scores[0, :size].astype(float), list(self.unknown_items))
 
 
 def find_users(index: IdIndex, users: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """What the top-N kernel scores: the join of the rating model and the relevance model."""
 
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -57,11 +58,13 @@ class Ranker:
 
     def items(self, codes: np.ndarray) -> Queries:
         """Items as queries, for a catalogue in order of similarity."""
-        factors = _unit_rows(self.item_table[codes, : self.n_factors])
-        tastes, nothing = self.item_tastes[codes], np.zeros_like(self.common_taste)
-        return Queries(
-            np.arange(codes.size, dtype=np.int32), factors, self.n_factors, tastes, nothing
-        )
+        factors, tastes, no_pull = self._item_directions
+        return Queries(codes, factors, self.n_factors, tastes, no_pull)
+
+    @cached_property
+    def _item_directions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        factors = _unit_rows(self.item_table[:-1, : self.n_factors])
+        return factors, _unit_rows(self.item_tastes), np.zeros_like(self.common_taste)
 
     def catalogue(
         self, min_ratings: int, among: np.ndarray | None = None, order: Order = "preference"

@@ -11,7 +11,12 @@ from fastx8._kernels.ratings.grouping import offsets_from
 from fastx8._kernels.recommend.top_n import Barred, Queries, pack_catalogue, select_top
 
 
-@given(st.sampled_from([1, 2, 9, 150]), st.integers(1, 700), st.integers(1, 60), st.integers(1, 9))
+@given(
+    st.sampled_from([1, 2, 9, 150]),
+    st.integers(1, 700),
+    st.sampled_from([1, 10, 32, 33, 60, 300, 900]),
+    st.integers(1, 9),
+)
 def test_kernel_matches_a_full_sort_with_ties_by_item_order(n_users, n_items, n, k):
     # Small whole numbers and one-hot tastes make scores exact, and ties frequent.
     rng = np.random.default_rng(n_items)

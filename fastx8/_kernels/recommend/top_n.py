@@ -9,14 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.recommend.heap import (
-    EMPTY,
-    key_item,
-    key_score,
-    make_key,
-    replace_worst,
-    sort_best_first,
-)
+from fastx8._kernels.recommend.shortlist import crowd, key_item, key_score, make_key, sort_keys
 from fastx8._kernels.recommend.tables import aligned_zeros
 from fastx8._kernels.runtime import (
     claim,
@@ -158,7 +151,12 @@ def _select_tasks(
     vectors = np.zeros((task_users, depth), np.float32)
     # For each user: the two norms, and the score to beat.
     limits = np.zeros((3, task_users), np.float32)
-    heaps = np.empty((task_users, n), np.int64)
+    keys = np.empty((task_users + 1, crowd(n) + TILE), np.int64)
+    spare, places, sizes = (
+        keys[task_users],
+        np.empty(257, np.uint32),
+        np.empty(task_users, np.int64),
+    )
     scores = np.empty((group, TILE), np.float32)
     marks = np.zeros((task_users + 1, n_items // 64 + 1), np.int64)
     _mark(marks[task_users], barred.shared, 0, barred.shared.size, 1)
@@ -171,8 +169,7 @@ def _select_tasks(
         for user in range(count):
             limits[0, user], limits[1, user] = _write_query(queries, first + user, vectors[user])
             _mark_user(marks[user], barred, queries.codes[first + user], first + user, 1)
-            for place in range(n):
-                heaps[user, place] = EMPTY
+            sizes[user] = 0
 
         for tile in range(len(tiles)):
             start = tile * (depth + 1) * TILE
@@ -194,24 +191,29 @@ def _select_tasks(
                     user = leader + member
                     cut = splat(at(limits, 2 * task_users + user), TILE)
                     hits = bits(load(scores, member * TILE, TILE) >= cut)
+                    if not hits or user >= count:
+                        continue
+                    size = sizes[user]
                     while hits:
                         slot = trailing_zeros(hits)
                         hits &= hits - 1
-                        if tile * TILE + slot >= items.size or user >= count:
+                        if tile * TILE + slot >= items.size:
                             break
                         item = at(items, tile * TILE + slot)
                         word = marks[user, item >> 6] | marks[task_users, item >> 6]
-                        key = make_key(at(scores, member * TILE + slot), item)
-                        if not word >> (item & 63) & 1 and key > heaps[user, 0]:
-                            replace_worst(heaps[user], n, key)
-                            limits[2, user] = key_score(heaps[user, 0])
+                        keys[user, size] = make_key(at(scores, member * TILE + slot), item)
+                        size += ~word >> (item & 63) & 1
+                    if size >= crowd(n):
+                        sort_keys(keys[user], size, spare, places)
+                        size, limits[2, user] = n, key_score(keys[user, n - 1])
+                    sizes[user] = size
 
         for user in range(count):
             _mark_user(marks[user], barred, queries.codes[first + user], first + user, 0)
-            sort_best_first(heaps[user])
+            sort_keys(keys[user], sizes[user], spare, places)
             for place in range(n):
-                key = heaps[user, place]
-                best[first + user, place] = -1 if key == EMPTY else key_item(key)
+                key = keys[user, place]
+                best[first + user, place] = key_item(key) if place < sizes[user] else -1
                 best_scores[first + user, place] = key_score(key)
 
 
@@ -244,7 +246,7 @@ def select_top(
     if n_queries == 1:
         n_workers = task_users = group = 1
     else:
-        affordable = _TASK_SCRATCH_BYTES // (n_items // 8 + 8 * n)
+        affordable = _TASK_SCRATCH_BYTES // (n_items // 8 + 16 * n)
         group = _GROUP
         task_users = max(min(_TASK_USERS, affordable, n_queries + group - 1) // group, 1) * group
         n_workers = min(thread_count(), -(-n_queries // task_users))

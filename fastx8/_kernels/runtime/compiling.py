@@ -32,9 +32,7 @@ def _variant(function: Any, parallel: bool) -> Compiled:
     return update_wrapper(dispatcher, function)
 
 
-def kernel(
-    work: Callable[..., float] | None = None, *, exact: bool = False
-) -> Callable[[Compiled], Compiled]:
+def kernel(work: Callable[..., float] | None = None) -> Callable[[Compiled], Compiled]:
     """Compile a function that Python calls, with positional arguments.
 
     `work` gets the call's arguments and estimates its simple operations; large calls run their
@@ -60,24 +58,17 @@ def kernel(
     return decorate
 
 
-def _callee(function: Compiled | None, exact: bool, **options: Any) -> Any:
-    def decorate(function: Compiled) -> Compiled:
-        return _compile(function, no_cpython_wrapper=True, **options)
-
-    return decorate(function) if function else decorate
-
-
-def helper(function: Compiled | None = None, *, exact: bool = False) -> Compiled:
+def helper(function: Compiled) -> Compiled:
     """Compile a function that only kernels call. It may allocate."""
-    return _callee(function, exact)
+    return _compile(function, no_cpython_wrapper=True)
 
 
-def inline(function: Compiled | None = None, *, exact: bool = False) -> Compiled:
+def inline(function: Compiled) -> Compiled:
     """Compile a piece of a hot loop, always inlined and free of reference counting.
 
     It may slice arrays, but neither allocate nor return one.
     """
-    return _callee(function, exact, forceinline=True, _nrt=False)
+    return _compile(function, no_cpython_wrapper=True, forceinline=True, _nrt=False)
 
 
 class _Static(int):

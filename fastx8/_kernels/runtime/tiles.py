@@ -95,10 +95,8 @@ def row_totals(typing: Any, tile: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         rows = cgutils.unpack_tuple(builder, args[0])
         for step in _steps(side):
-            rows = [
-                builder.fadd(*_exchange(builder, *rows[n : n + 2], step))
-                for n in range(0, len(rows), 2)
-            ]
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [builder.fadd(*_exchange(builder, a, b, step)) for a, b in pairs]
         return rows[0]
 
     return (tile.dtype(tile), codegen) if side == tile.dtype.lanes else None

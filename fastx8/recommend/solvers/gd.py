@@ -21,12 +21,12 @@ class GradientDescent(Solver):
         super().__init__(data, settings)
         ratings, scale = data.ratings, data.scale
         self.reg = 10.0 if settings.reg is None else settings.reg
-        # The cost's curvature grows with the longest row and the scale; the course's step would
-        # diverge on data much larger than the course's.
-        curvature = max(counts.max() for counts in data.counts) * max(scale.deviation, 1)
-        self.learning_rate = settings.learning_rate or min(
-            _COURSE_RATE, 3 / (curvature + 3 * self.reg)
-        )
+        # The cost's curvature grows with the longest row and with the scale. The course's step
+        # survives a first overshoot on data like the course's; beyond that it would diverge.
+        longest = max(counts.max() for counts in data.counts)
+        curvature = float(longest * max(scale.deviation, 1) + self.reg)
+        usual = _COURSE_RATE if _COURSE_RATE * curvature < 2.6 else 1 / curvature
+        self.learning_rate = settings.learning_rate or usual
         sums = np.bincount(ratings.item_codes, ratings.values, ratings.n_items)
         counts = ratings.item_counts
         self.item_means = np.where(counts > 0, sums / counts.clip(1), scale.mean)

@@ -1,0 +1,261 @@
+"""Every ratings call, on every way in
+
+Each row times the usual size on the first way in. Its figures give, for each way, the speed-up over
+the plain way on that same input at a tiny size, the usual size and ten times that, then the least.
+"""
+
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+
+import fastx8 as fx
+from benchmarks.conftest import best_time
+from benchmarks.rating_peers import cmfrec_fit
+
+SHAPES = {"tiny": (30, 20, 200), "usual": (2000, 1500, 100_000), "×10": (20_000, 1500, 1_000_000)}
+MILLION_ITEMS = (500, 1_000_000, 2_000_000)
+FACTORS = [7, 50, 200]
+TIE = 0.95  # timings this close are equal
+
+
+@cache
+def columns(shape):
+    users, items, values = fx.datasets.make_ratings(*shape)
+    if shape == MILLION_ITEMS:
+        items = np.arange(items.size) // 2
+    return users.astype(np.int64), items.astype(np.int64), values.astype(float)
+
+
+def as_text(ids):
+    return ids.astype(str).astype(object)
+
+
+@cache
+def model_of(shape, n_factors, text=False):
+    users, items, values = columns(shape)
+    ratings = fx.Ratings.from_arrays(
+        *(map(as_text, (users, items)) if text else (users, items)), values
+    )
+    return fx.Recommender("sgd", "rating", n_factors, n_iter=3).fit(ratings)
+
+
+def table(case, work, ways, shapes=SHAPES, growth=10):
+    """`ways` maps a name to a function of a shape, which gives fastx8's call and the plain way's."""
+    shapes = {"tiny": SHAPES["tiny"]} if case.small else shapes
+    case.budget = case.budget and 0.1
+    first = next(iter(ways.values()))
+    case.time(work, first(shapes.get("usual", next(iter(shapes.values()))))[0])
+    least, steepest = np.inf, 0
+    for way, calls_for in ways.items():
+        seconds, ratios = {}, []
+        for size, shape in shapes.items():
+            ours, plain = calls_for(shape)
+            ours()
+            seconds[size], plain_seconds = (best_time(c, case.budget / 2)[0] for c in (ours, plain))
+            ratios.append(plain_seconds / seconds[size])
+        case.figure(f"{way}: {', '.join(f'{r:.3g}×' for r in ratios)}; least", min(ratios))
+        least = min(least, *ratios)
+        steepest = max(steepest, seconds.get("×10", 0) / seconds.get("usual", 1) / growth)
+    case.figure("least speed-up", least, at_least=TIE)
+    if steepest:
+        case.figure("growth over the job's", steepest, at_most=2)
+
+
+def plain_matrix(users, items, values):
+    codes = (pd.factorize(np.asarray(ids), sort=True)[0] for ids in (users, items))
+    return scipy.sparse.coo_array((np.asarray(values), tuple(codes))).tocsr()
+
+
+def test_from_columns(case):
+    def arrays(convert, shape):
+        given = convert(*columns(shape))
+        return partial(fx.Ratings.from_arrays, *given), partial(plain_matrix, *given)
+
+    def frames(library, text, shape):
+        users, items, values = columns(shape)
+        ids = (as_text(users).tolist(), as_text(items).tolist()) if text else (users, items)
+        frame = library.DataFrame(
+            dict(zip(("user", "item", "rating"), (*ids, values), strict=True))
+        )
+        return partial(fx.Ratings.from_frame, frame), lambda: plain_matrix(
+            *(frame[c] for c in frame.columns)
+        )
+
+    ways = {
+        "int64": partial(arrays, lambda *given: given),
+        "int32, float32": partial(
+            arrays, lambda u, i, v: (u.astype("i4"), i.astype("i4"), v.astype("f4"))
+        ),
+        "strided": partial(arrays, lambda *given: [c.repeat(2)[::2] for c in given]),
+        "strings": partial(arrays, lambda u, i, v: (as_text(u), as_text(i), v)),
+    }
+    for library in (pd, pl):
+        for text in (False, True):
+            ways[library.__name__ + " strings" * text] = partial(frames, library, text)
+    table(case, "`Ratings.from_arrays` and `from_frame`, against `factorize` and SciPy", ways)
+
+
+def test_from_matrix(case):
+    def calls(convert, shape):
+        Y = convert(plain_matrix(*columns(shape)).toarray())
+        return partial(fx.Ratings.from_matrix, Y, "users", missing=0), partial(
+            scipy.sparse.csr_array, Y
+        )
+
+    converters = {"C": np.asarray, "Fortran": np.asfortranarray, "uint8": lambda Y: Y.astype("u1")}
+    ways = {way: partial(calls, convert) for way, convert in converters.items()}
+    table(case, "`Ratings.from_matrix`, against SciPy", ways)
+
+
+@pytest.mark.parametrize("k", FACTORS)
+def test_cost_and_gradient(case, k):
+    def calls(convert, shape):
+        ratings = fx.Ratings.from_arrays(*columns(shape))
+        rng, errors = np.random.default_rng(0), ratings.to_sparse().astype(float)
+        X, Theta = (convert(rng.normal(size=(n, k))) for n in (ratings.n_items, ratings.n_users))
+        users, items = ratings.user_codes, ratings.item_codes
+
+        def plain():
+            errors.data = np.einsum("nk,nk->n", X[items], Theta[users]) - ratings.values
+            return errors.data @ errors.data, errors.T @ Theta + X, errors @ X + Theta
+
+        return partial(fx.cost_and_gradient, X, Theta, ratings, 1), plain
+
+    converters = {"C": np.asarray, "Fortran": np.asfortranarray, "float32": np.float32}
+    ways = {way: partial(calls, convert) for way, convert in converters.items()}
+    table(case, f"`cost_and_gradient`, {k} factors, against `scipy.sparse`", ways)
+
+
+@pytest.mark.parametrize("k", FACTORS)
+def test_fit(case, k):
+    """Two sweeps each; the row solves are exact, as are cmfrec's here."""
+
+    def calls(solver, shape):
+        data = columns(shape)
+        model = fx.Recommender(solver, "rating", k, n_iter=2)
+        peer = cmfrec_fit(
+            data, shape[:2], k=k, niter=2, use_cg=solver == "sgd", finalize_chol=False
+        )
+        return lambda: model.fit(fx.Ratings.from_arrays(*data)), peer
+
+    shapes = {size: shape for size, shape in SHAPES.items() if k < 200 or size != "×10"}
+    ways = {solver: partial(calls, solver) for solver in ("als", "bayes", "sgd")}
+    table(case, f"`fit`, 2 sweeps, {k} factors, against cmfrec's ALS", ways, shapes)
+
+
+class Plain:
+    """A fitted model's answers, worked out with NumPy and pandas from its exported factors."""
+
+    def __init__(self, model):
+        self.mean, self.rated = model.mean_, model.ratings_.to_sparse()
+        sides = model.user_factors(), model.item_factors()
+        self.user_index, self.item_index = (pd.Index(side.ids) for side in sides)
+        self.item_ids = sides[1].ids
+        self.U, self.V = (side.factors.astype(np.float32) for side in sides)
+        self.user_bias, self.item_bias = (side.biases.astype(np.float32) for side in sides)
+        self.unit = self.V / np.linalg.norm(self.V, axis=1, keepdims=True)
+
+    def predict(self, users, items):
+        u, i = self.user_index.get_indexer(users), self.item_index.get_indexer(items)
+        scores = np.einsum("nk,nk->n", self.U[u], self.V[i]) + self.user_bias[u] + self.item_bias[i]
+        return (scores + self.mean).clip(1, 5)
+
+    def best(self, scores, n):
+        n = min(n, scores.shape[1])
+        top = np.argpartition(scores, -n)[:, -n:]
+        kept = np.take_along_axis(scores, top, 1)
+        order = np.argsort(-kept)
+        ratings = (np.take_along_axis(kept, order, 1) + self.mean).clip(1, 5)
+        return self.item_ids[np.take_along_axis(top, order, 1)], ratings
+
+    def recommend(self, first, last, n):
+        lists, step = [], max(4_000_000 // len(self.V), 16)
+        for start in range(first, last, step):
+            stop = min(start + step, last)
+            scores, ends = self.U[start:stop] @ self.V.T, self.rated.indptr[start : stop + 1]
+            scores += self.item_bias
+            rows = np.arange(stop - start).repeat(np.diff(ends))
+            scores[rows, self.rated.indices[ends[0] : ends[-1]]] = -np.inf
+            lists.append(self.best(scores, n))
+        return lists
+
+    def recommend_for(self, ratings, n):
+        items = self.item_index.get_indexer(list(ratings))
+        V, targets = (
+            self.V[items],
+            np.float32(list(ratings.values())) - self.mean - self.item_bias[items],
+        )
+        scores = self.V @ np.linalg.solve(
+            V.T @ V + 5 * np.eye(V.shape[1], dtype="f4"), V.T @ targets
+        )
+        scores += self.item_bias
+        scores[items] = -np.inf
+        return self.best(scores[None], n)
+
+    def similar_items(self, item, n):
+        return self.best((self.unit @ self.unit[self.item_index.get_loc(item)])[None], n + 1)
+
+
+@pytest.mark.parametrize("k", FACTORS)
+def test_predict(case, k):
+    def calls(pack, text, shape):
+        users, items = (as_text(ids) if text else ids for ids in columns(shape)[:2])
+        model = model_of(shape, k, text)
+        pairs, plain = pack(users, items), Plain(model)
+        sides = (
+            (lambda: pairs.T)
+            if isinstance(pairs, np.ndarray)
+            else lambda: (pairs["user"].to_numpy(), pairs["item"].to_numpy())
+        )
+        np.testing.assert_allclose(model.predict(pairs), plain.predict(*sides()), atol=1e-4)
+        return partial(model.predict, pairs), lambda: plain.predict(*sides())
+
+    ways = {
+        "C": partial(calls, lambda u, i: np.column_stack([u, i]), False),
+        "Fortran": partial(calls, lambda u, i: np.array([u, i]).T, False),
+        "strings": partial(calls, lambda u, i: np.column_stack([u, i]), True),
+        "pandas": partial(calls, lambda u, i: pd.DataFrame({"user": u, "item": i}), False),
+        "Polars": partial(calls, lambda u, i: pl.DataFrame({"user": u, "item": i}), False),
+    }
+    table(case, f"`predict`, {k} factors, against NumPy", ways)
+
+
+def list_calls(call, k, n, shape):
+    model = model_of(shape, k)
+    plain, user = Plain(model), model.user_ids_[3]
+    person = dict.fromkeys(model.item_ids_[:15].tolist(), 4.0)
+    return {
+        "all users": (
+            partial(model.recommend, None, n),
+            partial(plain.recommend, 0, len(plain.U), n),
+        ),
+        "one user": (
+            partial(model.recommend, user, n),
+            lambda: plain.recommend(code := plain.user_index.get_loc(user), code + 1, n),
+        ),
+        "`recommend_for`": [partial(m.recommend_for, person, n) for m in (model, plain)],
+        "`similar_items`": [
+            partial(m.similar_items, model.item_ids_[3], n) for m in (model, plain)
+        ],
+    }[call]
+
+
+LIST_CALLS = ["all users", "one user", "`recommend_for`", "`similar_items`"]
+
+
+@pytest.mark.parametrize("n", [1, 1000])
+@pytest.mark.parametrize("k", FACTORS)
+def test_lists(case, k, n):
+    ways = {call: partial(list_calls, call, k, n) for call in LIST_CALLS}
+    table(case, f"Top {n:,}, {k} factors, against NumPy", ways)
+
+
+@pytest.mark.parametrize("n", [1, 1000])
+def test_a_million_items(case, n):
+    ways = {call: partial(list_calls, call, 50, n) for call in LIST_CALLS}
+    work = f"Top {n:,} of a million items with 2 ratings each, 50 factors, against NumPy"
+    table(case, work, ways, {"usual": MILLION_ITEMS})
