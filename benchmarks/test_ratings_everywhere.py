@@ -44,7 +44,7 @@ def model_of(shape, n_factors, text=False):
 
 
 def table(case, work, ways, shapes=SHAPES, growth=10):
-    """`ways` maps a name to a function of a shape, which gives fastx8's call and the plain way's."""
+    """`ways` maps a name to a function of a shape that gives fastx8's call and the plain way's."""
     shapes = {"tiny": SHAPES["tiny"]} if case.small else shapes
     case.budget = case.budget and 0.1
     first = next(iter(ways.values()))

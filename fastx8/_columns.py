@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._ids import encode
+
+_MANY_ROWS = 10_000
+
 USUAL_NAMES = {
     "user": ("user", "customer", "reviewer", "member", "person", "uid"),
     "item": ("item", "movie", "product", "book", "joke", "film", "isbn", "asin", "iid"),
@@ -63,6 +67,20 @@ def column_values(frame: Any, name: Any) -> np.ndarray:
         row = column.is_null().arg_true()[0]
         raise ValueError(f"the column {name!r} has a missing value in row {row}; drop or fill it")
     return values
+
+
+def column_codes(frame: Any, name: Any) -> tuple[np.ndarray, np.ndarray]:
+    """`encode` for a column of ids."""
+    if len(frame) >= _MANY_ROWS and not frame.implementation.is_pandas_like():
+        import narwhals
+
+        column = frame.get_column(name)
+        # Polars and Arrow number their own strings sooner than they can hand them to Python.
+        if column.dtype == narwhals.String and not column.null_count():
+            ids = column.unique().to_list()
+            codes = column.replace_strict(ids, range(len(ids)), return_dtype=narwhals.Int32)
+            return codes.to_numpy(), np.array(ids, object)
+    return encode(column_values(frame, name), f"the column {name!r}")
 
 
 def split_pairs(pairs: Any, names: Sequence[Any] | None = None) -> tuple[Any, Any, list | None]:

@@ -76,7 +76,7 @@ def as_codes(codes: Any, n_ids: int, name: str) -> np.ndarray:
 
 
 def matrix_entries(
-    matrix: Any, mask: Any, missing: float | None, transposed: bool
+    matrix: Any, mask: Any, missing: float | None, transposed: bool = False
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[int, ...]]:
     """The row, column and value of each rating in a dense or sparse matrix, and its shape."""
     if hasattr(matrix, "tocoo"):

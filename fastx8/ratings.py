@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._columns import as_frame, column_values, find_column
+from fastx8._columns import as_frame, column_codes, column_values, find_column
 from fastx8._ids import MAX_IDS, IdIndex, encode
 from fastx8._kernels.ratings.grouping import Rows, count_keys, group, offsets_from, transpose
 from fastx8._rating_inputs import as_codes, as_timestamps, as_values, matrix_entries
@@ -126,7 +126,9 @@ class Ratings:
             raise TypeError(f"df must be a pandas, Polars or Arrow table; got {type(df).__name__}")
         given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
         names = [find_column(frame.columns, role, name) for role, name in given.items()]
-        ratings = cls.from_arrays(*(column_values(frame, n) for n in names if n is not None))
+        (users, user_ids), (items, item_ids) = (column_codes(frame, name) for name in names[:2])
+        rest = (column_values(frame, name) for name in names[2:] if name is not None)
+        ratings = cls.from_codes(users, items, *rest, user_ids=user_ids, item_ids=item_ids)
         ratings._id_columns = names[:2]
         return ratings
 

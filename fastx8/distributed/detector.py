@@ -13,15 +13,12 @@ import numpy as np
 from dask import delayed, is_dask_collection
 from distributed import Client, get_client
 
-from fastx8._kernels.runtime import thread_limit
 from fastx8.anomaly import GaussianDetector
 from fastx8.anomaly.fitted import Fitted
 from fastx8.anomaly.labels import anomaly_mask, as_column
 from fastx8.anomaly.rows import Rows, as_rows
 from fastx8.anomaly.thresholds import Goal, Scored
-from fastx8.distributed.graphs import shared
-
-_FAN_IN = 8
+from fastx8.distributed.graphs import merged, on_one_thread, shared
 
 
 def fit_detector(
@@ -90,9 +87,7 @@ class _Partitions:
     def reduce(self, function: Callable[..., Any], *args: Any) -> Any:
         call = shared((function, args))
         sums = [delayed(_apply)(call, part) for part in self._parts]
-        while len(sums) > 1:
-            sums = [delayed(_add)(*sums[i : i + _FAN_IN]) for i in range(0, len(sums), _FAN_IN)]
-        return self._client.compute(sums[0], sync=True)
+        return self._client.compute(merged(_add, sums), sync=True)
 
 
 class _PartitionedRows(_Partitions):
@@ -143,8 +138,7 @@ def _lengths(client: Client, parts: Any) -> list[int]:
 
 
 def _apply(call: tuple[Callable[..., Any], tuple], part: Any) -> Any:
-    with thread_limit(1):  # Dask decides how many tasks share a machine
-        return call[0](part, *call[1])
+    return on_one_thread(call[0], part, *call[1])
 
 
 def _add(*parts: Any) -> Any:
@@ -157,8 +151,7 @@ def _columns(part: Any) -> tuple[int, list[str] | None]:
 
 
 def _score(part: Any, fit: Fitted) -> np.ndarray:
-    with thread_limit(1):
-        return fit.model.score(fit.rows_to_score(part))
+    return on_one_thread(fit.model.score, fit.rows_to_score(part))
 
 
 def _score_series(part: Any, fit: Fitted) -> Any:

@@ -1,8 +1,29 @@
-"""Putting one value into a Dask graph for many tasks."""
+"""Pieces of Dask graphs that both jobs use."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dask import delayed
+
+from fastx8._kernels.runtime import thread_limit
+
+_FAN_IN = 8
+
+
+def on_one_thread(function: Callable[..., Any], *args: Any) -> Any:
+    with thread_limit(1):  # Dask decides how many tasks share a machine
+        return function(*args)
+
+
+def task(function: Callable[..., Any], *args: Any) -> Any:
+    return delayed(on_one_thread, name=function.__name__.strip("_"))(function, *args)
+
+
+def merged(merge: Callable[..., Any], parts: list[Any]) -> Any:
+    """One task for all `parts`, merged a few at a time so that no worker holds them all."""
+    while len(parts) > 1:
+        parts = [task(merge, *parts[n : n + _FAN_IN]) for n in range(0, len(parts), _FAN_IN)]
+    return parts[0]
 
 
 class _Box:

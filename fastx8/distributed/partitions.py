@@ -4,39 +4,26 @@ Each block is the result of a graph of pure tasks, so a lost worker's blocks are
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import dask.dataframe
 import numpy as np
-from dask import delayed
 from distributed import Client, Future, get_client, wait
 
-from fastx8._columns import as_frame, column_values, find_column
+from fastx8._columns import as_frame, column_codes, column_values, find_column
 from fastx8._ids import IdIndex, encode
 from fastx8._kernels.ratings.grouping import Rows, count_keys
-from fastx8._kernels.runtime import thread_limit
 from fastx8._rating_inputs import as_timestamps, as_values
-from fastx8.distributed.graphs import shared
+from fastx8.distributed.graphs import merged, shared, task
 from fastx8.ratings import Ratings
 
 _LARGEST_BLOCK = 50_000_000
 # Solving a row costs about as much as this many of its ratings.
 _ROW_WORK = 20
-_FAN_IN = 8
 
 Census = list[tuple[np.ndarray, np.ndarray]]
-
-
-def on_one_thread(function: Callable[..., Any], *args: Any) -> Any:
-    with thread_limit(1):  # Dask decides how many tasks share a machine
-        return function(*args)
-
-
-def task(function: Callable[..., Any], *args: Any, nout: int | None = None) -> Any:
-    name = function.__name__.strip("_")
-    return delayed(on_one_thread, name=name, nout=nout)(function, *args)
 
 
 def block_edges(counts: np.ndarray, n_blocks: int) -> list[int]:
@@ -60,17 +47,17 @@ def spread_over(client: Client, tasks: Sequence[Any]) -> list[Future]:
 
 def _census(part: Any, names: list) -> Census:
     """The distinct users and items of a partition, with their counts."""
-    coded = (encode(column_values(as_frame(part), name), str(name)) for name in names[:2])
+    coded = (column_codes(as_frame(part), name) for name in names[:2])
     return [(distinct, count_keys(codes, distinct.size)) for codes, distinct in coded]
 
 
 def _merge_censuses(*censuses: Census) -> Census:
-    merged = []
+    sides = []
     for side in zip(*censuses, strict=True):
         ids, counts = map(np.concatenate, zip(*side, strict=True))
         codes, distinct = encode(ids, "ids")
-        merged.append((distinct, np.bincount(codes, counts, distinct.size).astype(np.int64)))
-    return merged
+        sides.append((distinct, np.bincount(codes, counts, distinct.size).astype(np.int64)))
+    return sides
 
 
 def _cut_by_user(part: Any, names: list, indexes: list[IdIndex], edges: list[int]) -> list:
@@ -100,11 +87,8 @@ class PartitionedRatings:
     def __init__(self, client: Client, frame: Any, names: list) -> None:
         self.client, self.id_columns = client, names[:2]
         parts = frame[list(dict.fromkeys(names))].to_delayed()
-        censuses = [task(_census, part, names) for part in parts]
-        while len(censuses) > 1:
-            starts = range(0, len(censuses), _FAN_IN)
-            censuses = [task(_merge_censuses, *censuses[n : n + _FAN_IN]) for n in starts]
-        (user_ids, given_counts), (item_ids, _) = client.compute(censuses[0], sync=True)
+        census = merged(_merge_censuses, [task(_census, part, names) for part in parts])
+        (user_ids, given_counts), (item_ids, _) = client.compute(census, sync=True)
         if not user_ids.size:
             raise ValueError("got no ratings; at least one is needed")
         users, order = IdIndex.sorting(user_ids, "user")

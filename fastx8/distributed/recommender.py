@@ -12,8 +12,8 @@ from distributed import Client
 
 from fastx8._atomic import replacing
 from fastx8._kernels.ratings.grouping import Rows, offsets_from
-from fastx8.distributed.graphs import shared
-from fastx8.distributed.partitions import partition_ratings, task
+from fastx8.distributed.graphs import shared, task
+from fastx8.distributed.partitions import partition_ratings
 from fastx8.distributed.training_set import ClusterTrainingSet
 from fastx8.metrics.splits import check_ratings
 from fastx8.ratings import Ratings

@@ -13,13 +13,8 @@ from fastx8._kernels.ratings.grouping import Rows, group
 from fastx8._kernels.recommend.link import Link, scan_links
 from fastx8._kernels.recommend.row_solve import NO_DRAWS, RowPrior, plan_tasks, solve_rows
 from fastx8._kernels.recommend.tables import aligned_copy, aligned_zeros
-from fastx8.distributed.partitions import (
-    PartitionedRatings,
-    block_edges,
-    on_one_thread,
-    spread_over,
-    task,
-)
+from fastx8.distributed.graphs import on_one_thread, task
+from fastx8.distributed.partitions import PartitionedRatings, block_edges, spread_over
 from fastx8.recommend.factors import ITEMS, Scale, scale_of, summarise
 from fastx8.recommend.training_set import Grading, regraded
 

@@ -108,6 +108,15 @@ def test_frames_go_by_column_name(table):
         Ratings.from_frame(table({"user": [1], "thing": [1], "rating": [1]}))
 
 
+@pytest.mark.parametrize("table", [pl.DataFrame, pa.table])
+def test_long_columns_of_strings(table):
+    rng = np.random.default_rng(0)
+    users, items = (rng.integers(500, size=20_000).astype(str).tolist() for _ in range(2))
+    columns = {"user": users, "item": items, "rating": rng.random(20_000)}
+    expected = Ratings.from_arrays(*columns.values())
+    assert triples(Ratings.from_frame(table(columns))) == triples(expected)
+
+
 def test_subset_drops_ids_left_without_ratings():
     ratings = Ratings.from_arrays([1, 1, 2, 3], list("xyxz"), [1, 2, 3, 4], [9, 8, 7, 6])
     part = ratings.subset([False, True, False, True])

@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 
 import numpy as np
 import pytest
@@ -134,9 +135,18 @@ def test_callback_sees_each_sweep_and_can_stop(solver, generated):
     assert [sweep.validation_rmse for sweep in seen] == model.validation_history_.tolist()
 
 
+@pytest.fixture
+def _ctrl_c_raises():
+    """A shell's background jobs start with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @each_solver
+@pytest.mark.usefixtures("_ctrl_c_raises")
 def test_interrupt_lands_between_sweeps(solver, generated):
-    model, seen = quick(solver, n_iter=10**6), []
+    model, seen = quick(solver), []
     with pytest.raises(KeyboardInterrupt):
         model.fit(
             generated[0], callback=lambda sweep: (seen.append(sweep), _thread.interrupt_main())
