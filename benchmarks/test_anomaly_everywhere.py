@@ -101,9 +101,10 @@ def principal_components(X, table):
 
 
 def mixture(covariance, n_components):
+    """The ridge lets scikit-learn factorise a singular covariance in float32."""
     start = "kmeans" if n_components > 1 else "random_from_data"
     return GaussianMixture(
-        n_components, covariance_type=covariance, init_params=start, reg_covar=1, random_state=0
+        n_components, covariance_type=covariance, init_params=start, reg_covar=100, random_state=0
     )
 
 
