@@ -33,7 +33,7 @@ def ten_million(small):
 
 def rmse(predict, train, test):
     predicted = np.clip(predict(*test[:2]), train[2].min(), train[2].max())
-    return np.sqrt(np.mean((predicted - test[2]) ** 2))
+    return float(np.sqrt(np.mean((predicted - test[2]) ** 2)))
 
 
 def myfm_fit(train, shape, link, rank, n_iter):

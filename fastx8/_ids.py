@@ -1,6 +1,7 @@
 """Users' own ids, all integers or all strings, and their positions."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import count, repeat
@@ -13,6 +14,7 @@ from fastx8._kernels.ratings.hashing import build_table, factorize, look_up
 from fastx8._validation import read_only
 
 MAX_IDS = 2**31 - 1
+_CHEAP_DICTIONARY = 100_000
 
 
 def as_ids(values: Any, name: str) -> np.ndarray:
@@ -161,6 +163,15 @@ class IdIndex:
             position = int(self.ids.searchsorted(value))
             return position if position < self.ids.size and self.ids[position] == value else -1
         return int(self.find([value])[0])
+
+    def find_all(self, values: Iterable[Any]) -> list[int] | None:
+        """A few ids' positions, if all are known and a dictionary of the ids is cheap to keep."""
+        if self.ids.dtype != object and self.ids.size > _CHEAP_DICTIONARY:
+            return None
+        try:
+            return list(map(self._positions.__getitem__, values))
+        except KeyError:
+            return None
 
     def union(self, other: "IdIndex") -> "IdIndex":
         new = other.ids[self.find(other.ids) < 0]

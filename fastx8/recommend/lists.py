@@ -171,7 +171,9 @@ class Request:
             values = as_values(values, "ratings").tolist()
         if values:
             scale.check_near(min(values), max(values))
-        codes = self._codes(as_ids(list(given), "items")).tolist()
+        codes = self.model.indexes[ITEMS].find_all(given)
+        if codes is None:
+            codes = self._codes(as_ids(list(given), "items")).tolist()
         # In item order, so that the mapping's own order cannot change the rounding.
         known = sorted(pair for pair in zip(codes, values, strict=True) if pair[0] >= 0)
         mean, deviation, _, _ = scale

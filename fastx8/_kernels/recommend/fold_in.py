@@ -1,11 +1,19 @@
 """The row solve for one row alone, vectorised along the matrix instead of across rows."""
 
+from typing import Any
+
 import numpy as np
 
 from fastx8._kernels.recommend.cholesky import LEAST_PIVOT
 from fastx8._kernels.recommend.gram import staged_ratings, sum_gram
 from fastx8._kernels.runtime import inline, kernel
-from fastx8._kernels.runtime.vectors import LANES32, at, fma, load, store
+from fastx8._kernels.runtime.vectors import LANES32, at, fma, less_product, load, splat, store
+
+
+@inline
+def _less_row(sums: Any, upper: np.ndarray, row: int, j: int, column: int) -> Any:
+    start = row * upper.shape[1]
+    return less_product(sums, load(upper, start + column, LANES32), at(upper, start + j))
 
 
 @inline
@@ -16,12 +24,14 @@ def _solve_one(upper: np.ndarray, size: int, solution: np.ndarray) -> None:
         least = upper[j, j] * np.float32(LEAST_PIVOT) + np.float32(1e-30)
         columns = range(j - j % LANES32, width, LANES32)
         for column in columns:
-            left = load(upper, j * width + column, LANES32)
-            for p in range(j):
-                left = fma(
-                    load(upper, p * width + column, LANES32), -at(upper, p * width + j), left
-                )
-            store(upper, j * width + column, left)
+            # Two sums, so that each step need not wait for the one before.
+            even, odd = load(upper, j * width + column, LANES32), splat(np.float32(0), LANES32)
+            for p in range(0, j - 1, 2):
+                even = _less_row(even, upper, p, j, column)
+                odd = _less_row(odd, upper, p + 1, j, column)
+            if j % 2:
+                even = _less_row(even, upper, j - 1, j, column)
+            store(upper, j * width + column, even + odd)
         solution[j] = scale = np.float32(1) / np.sqrt(max(upper[j, j], least))
         for column in columns:
             store(upper, j * width + column, load(upper, j * width + column, LANES32) * scale)
