@@ -16,9 +16,30 @@ from fastx8._kernels.runtime import (
     thread_count,
 )
 from fastx8._kernels.runtime.tiles import row_totals
-from fastx8._kernels.runtime.vectors import at, convert, fma, load, products, splat, store, total
+from fastx8._kernels.runtime.vectors import (
+    at,
+    convert,
+    fma,
+    load,
+    prefetch,
+    products,
+    splat,
+    store,
+    total,
+)
 
 _BATCH = 128
+# Factors beyond this many outgrow the nearer caches; for fewer, a prefetch only costs time.
+_CACHED_VALUES = 2**17
+_AHEAD = 32
+
+
+@inline
+def _fetch_ahead(table: np.ndarray, rows: np.ndarray, first: int, k: int) -> None:
+    for n in range(4):
+        place = at(rows, min(first + _AHEAD + n, rows.size - 1)) * k
+        for line in range(0, k + 7, 8):
+            prefetch(table, place + min(line, k - 1))
 
 
 @inline
@@ -57,6 +78,8 @@ def _rows_gradient(
             count = min(stop - start, _BATCH) & ~3
             n = 0
             while n < count:
+                if other.size > _CACHED_VALUES:
+                    _fetch_ahead(other, partners, start + n, k)
                 a, b, c, d = _four_rows(other, partners, start + n, k)
                 four = row_totals(
                     (products(x, a, 4), products(x, b, 4), products(x, c, 4), products(x, d, 4))
