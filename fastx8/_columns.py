@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._ids import encode
+from fastx8._frames import column_names, holds_plain_numbers, is_native, library_of, wrapped
+from fastx8._ids import as_ids, encode
 
-_MANY_ROWS = 10_000
+_MANY_ROWS = 2_000
 
 USUAL_NAMES = {
     "user": ("user", "customer", "reviewer", "member", "person", "uid"),
@@ -49,38 +50,66 @@ def find_column(names: Sequence[Any], role: str, given: Any = None) -> Any:
     return found
 
 
+def rating_columns(
+    names: Sequence[Any], user: Any, item: Any, rating: Any, timestamp: Any
+) -> list[Any]:
+    """The names of the user, item and rating columns, and of the timestamps if there are any."""
+    given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
+    found = (find_column(names, role, name) for role, name in given.items())
+    return [name for name in found if name is not None]
+
+
 def as_frame(data: Any) -> Any:
-    """`data` as a Narwhals frame, or None if it is no frame."""
-    if isinstance(data, np.ndarray | list | tuple):
-        return None
+    """`data` as a frame that the functions here can read, or None if it is no frame."""
+    return data if is_native(data) else wrapped(data)
+
+
+def _column(frame: Any, name: Any) -> Any:
+    return frame[name] if is_native(frame) else frame.get_column(name)
+
+
+def _complete(column: Any, name: Any) -> Any:
+    """The column as a Narwhals series, checked for nulls."""
     import narwhals
 
-    frame = narwhals.from_native(data, eager_only=True, pass_through=True)
-    return frame if isinstance(frame, narwhals.DataFrame) else None
+    series = narwhals.from_native(column, series_only=True)
+    if series.null_count():
+        row = series.is_null().arg_true()[0]
+        raise ValueError(f"the column {name!r} has a missing value in row {row}; drop or fill it")
+    return series
 
 
 def column_values(frame: Any, name: Any) -> np.ndarray:
-    column = frame.get_column(name)
-    values = column.to_numpy()
-    # An integer array has no way to hold a gap.
-    if values.dtype.kind not in "iu" and column.null_count():
-        row = column.is_null().arg_true()[0]
-        raise ValueError(f"the column {name!r} has a missing value in row {row}; drop or fill it")
-    return values
+    column = _column(frame, name)
+    if holds_plain_numbers(column.dtype):
+        values = column.to_numpy()
+        if values.dtype.kind != "f" or not np.isnan(values).any():
+            return values
+    return _complete(column, name).to_numpy()
 
 
 def column_codes(frame: Any, name: Any) -> tuple[np.ndarray, np.ndarray]:
     """`encode` for a column of ids."""
-    if len(frame) >= _MANY_ROWS and not frame.implementation.is_pandas_like():
+    column, label = _column(frame, name), f"the column {name!r}"
+    in_numpy = isinstance(column.dtype, np.dtype) or holds_plain_numbers(column.dtype)
+    if not in_numpy and len(column) >= _MANY_ROWS:
         import narwhals
 
-        column = frame.get_column(name)
-        # Polars and Arrow number their own strings sooner than they can hand them to Python.
-        if column.dtype == narwhals.String and not column.null_count():
-            ids = column.unique().to_list()
-            codes = column.replace_strict(ids, range(len(ids)), return_dtype=narwhals.Int32)
+        # A library numbers its own strings sooner than it can hand them to Python.
+        series = _complete(column, name)
+        if library_of(column) == "pandas":
+            codes, distinct = column.array.factorize()
+            return codes.astype(np.int32), as_ids(distinct.to_numpy(), label)
+        if series.dtype in (narwhals.String, narwhals.Categorical, narwhals.Enum):
+            series = series.cast(narwhals.String)
+            ids = series.unique().to_list()
+            codes = series.replace_strict(ids, range(len(ids)), return_dtype=narwhals.Int32)
             return codes.to_numpy(), np.array(ids, object)
-    return encode(column_values(frame, name), f"the column {name!r}")
+    try:
+        return encode(column.to_numpy(), label)
+    except (TypeError, ValueError):
+        _complete(column, name)  # a null is the likeliest cause, and has a plainer message
+        raise
 
 
 def split_pairs(pairs: Any, names: Sequence[Any] | None = None) -> tuple[Any, Any, list | None]:
@@ -96,7 +125,7 @@ def split_pairs(pairs: Any, names: Sequence[Any] | None = None) -> tuple[Any, An
         if table.ndim != 2 or table.shape[1] != 2:
             raise ValueError(f"pairs must be n rows of (user, item); got shape {table.shape}")
         return table[:, 0], table[:, 1], None
-    columns = frame.columns
+    columns = column_names(frame)
     if names is None or not set(names) <= set(columns):
         user, item = (usual_column(columns, role) for role in ("user", "item"))
         if user is not None and item is not None:
@@ -106,4 +135,4 @@ def split_pairs(pairs: Any, names: Sequence[Any] | None = None) -> tuple[Any, An
         else:
             wanted = list(names or ("user", "item"))
             raise ValueError(f"pairs needs the columns {wanted}; got {columns}")
-    return column_values(frame, names[0]), column_values(frame, names[1]), list(names)
+    return _column(frame, names[0]).to_numpy(), _column(frame, names[1]).to_numpy(), list(names)

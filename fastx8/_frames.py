@@ -1,6 +1,5 @@
 """Which columns of a table are metrics, and a frame's metrics as numbers."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -55,33 +54,65 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def _is_plain(native: Any) -> bool:
-    """Whether a pandas or Polars frame holds nothing but ordinary numbers.
+def library_of(table: Any) -> str:
+    return type(table).__module__.partition(".")[0]
 
-    These two are asked directly: Narwhals' schema costs more than scoring a small frame does.
+
+def is_native(table: Any) -> bool:
+    """Whether this is a pandas or Polars frame.
+
+    These two are asked directly: Narwhals' wrappers cost more than all the work on a small frame.
     """
-    library = type(native).__module__.partition(".")[0]
-    if type(native).__name__ != "DataFrame" or library not in ("pandas", "polars"):
+    return type(table).__name__ == "DataFrame" and library_of(table) in ("pandas", "polars")
+
+
+def wrapped(table: Any) -> Any:
+    """`table` as a Narwhals frame, or None if it is no frame."""
+    if isinstance(table, np.ndarray | list | tuple):
+        return None
+    import narwhals
+
+    frame = narwhals.from_native(table, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, narwhals.DataFrame) else None
+
+
+def column_names(frame: Any) -> list[Any]:
+    names = frame.columns
+    return names if isinstance(names, list) else np.asarray(names.values, object).tolist()
+
+
+def holds_plain_numbers(dtype: Any) -> bool:
+    """Whether a column of this type becomes a numeric array by its own `to_numpy`."""
+    return dtype.kind in "fiu" if isinstance(dtype, np.dtype) else type(dtype).__name__ in _PLAIN
+
+
+def _is_plain(native: Any) -> bool:
+    if not is_native(native):
         return False
-    if library == "polars":
-        return all(type(dtype).__name__ in _PLAIN for dtype in native.dtypes)
-    return all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(native.dtypes.values))
+    dtypes = native.dtypes
+    dtypes = dtypes if isinstance(dtypes, list) else dtypes.values.tolist()
+    return all(map(holds_plain_numbers, dict(zip(map(type, dtypes), dtypes, strict=True)).values()))
 
 
 @lru_cache(maxsize=16)
-def _are_metric_names(columns: tuple[Any, ...]) -> bool:
-    return len(set(columns)) == len(columns) and all(
-        isinstance(name, str) and not any(_read_name(name)) for name in columns
-    )
+def _are_metric_names(joined: str, count: int) -> bool:
+    """One string is a cheaper key than thousands, each of which would need hashing."""
+    names = joined.split("\0")
+    return len(set(names)) == len(names) == count and not any(any(_read_name(n)) for n in names)
 
 
 def plain_metrics(native: Any, most_cells: int) -> tuple[np.ndarray, list[str]] | None:
     """The values and names of a small frame whose every column is plainly a metric."""
-    if not _is_plain(native) or not 0 < math.prod(native.shape) <= most_cells:
+    if not is_native(native):
         return None
-    columns = native.columns
-    columns = columns if isinstance(columns, list) else np.asarray(columns.array).tolist()
-    return (native.to_numpy(), columns) if _are_metric_names(tuple(columns)) else None
+    names = column_names(native)
+    try:
+        are_metrics = _are_metric_names("\0".join(names), len(names))
+    except TypeError:  # a name is no string
+        return None
+    if are_metrics and 0 < len(native) * len(names) <= most_cells and _is_plain(native):
+        return native.to_numpy(), names
+    return None
 
 
 def _holds_numbers(frame: Any, name: Any, dtype: Any) -> bool:

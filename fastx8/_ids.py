@@ -1,6 +1,5 @@
 """Users' own ids, all integers or all strings, and their positions."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastx8._kernels.ratings.hashing import build_table, factorize, look_up
+from fastx8._kernels.ratings.texts import factorize_texts
 from fastx8._validation import read_only
 
 MAX_IDS = 2**31 - 1
@@ -77,22 +77,13 @@ def _as_integers(ids: np.ndarray, name: str) -> np.ndarray:
 
 def encode(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Each id's int32 code, and the distinct ids that the codes index."""
-    if not _starts_with_text(values):
-        values = as_ids(values, name)
-        if values.dtype != object:
-            return factorize(read_only(values))
-    numbering: dict[str, int] = defaultdict(count().__next__)
-    with suppress(TypeError):  # from an id that cannot be hashed
-        codes = np.fromiter(map(numbering.__getitem__, values.flat), np.int32, values.size)
-        if set(map(type, numbering)) == {str}:
-            return codes, np.array(list(numbering), object)
-    return encode(as_ids(values, name), name)
-
-
-def _starts_with_text(values: Any) -> bool:
-    """Such ids are probably all text, which is quicker to check on the distinct ones."""
-    flat = isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1
-    return flat and values.size > 0 and type(values[0]) is str
+    is_flat = isinstance(values, np.ndarray) and values.ndim == 1
+    if is_flat and values.dtype == object and values.size:
+        # Numbering strings also checks them, sooner than `as_ids` can.
+        with suppress(TypeError):
+            return factorize_texts(values)
+    ids = as_ids(values, name)
+    return factorize_texts(ids) if ids.dtype == object else factorize(ids)
 
 
 class IdIndex:
@@ -112,7 +103,7 @@ class IdIndex:
             order = np.array(sorted(range(ids.size), key=ids.tolist().__getitem__), np.int64)
         else:
             ids = ids.astype(np.int64, copy=False)
-            order = np.argsort(ids)
+            order = ids.argsort()
         ids = ids[order]
         for repeated in ids[1:][ids[1:] == ids[:-1]][:1].tolist():
             raise ValueError(f"{role} ids must be distinct; found {repeated!r} twice")

@@ -24,19 +24,15 @@ def as_values(values: Any, name: str = "values") -> np.ndarray:
         array = array[:, 0]
     if array.ndim != 1:
         raise ValueError(f"{name} must be a flat sequence of ratings; got shape {array.shape}")
-    if (
-        not -MAX_MAGNITUDE
-        <= float(array.min(initial=0))
-        <= float(array.max(initial=0))
-        <= MAX_MAGNITUDE
-    ):
+    lowest, highest = float(array.min(initial=0)), float(array.max(initial=0))
+    if not -MAX_MAGNITUDE <= lowest <= highest <= MAX_MAGNITUDE:
         row = int(np.argmin(np.abs(array.astype(float)) <= MAX_MAGNITUDE))
         raise ValueError(
             f"{name} must be finite and within ±{MAX_MAGNITUDE:g}; "
             f"found {array[row]} at position {row}"
         )
     compact = np.ascontiguousarray(array, np.float32)
-    exact = np.can_cast(array.dtype, np.float32) or np.array_equal(compact, array)
+    exact = np.can_cast(array.dtype, np.float32) or (compact == array).all()
     return compact if exact else np.ascontiguousarray(array, np.float64)
 
 
@@ -62,8 +58,7 @@ def _all_digits(times: np.ndarray) -> bool:
     return all(str(time).isdigit() for time in times.flat)
 
 
-def as_codes(codes: Any, n_ids: int, name: str) -> np.ndarray:
-    array = np.asarray(codes)
+def as_codes(array: np.ndarray, n_ids: int, name: str) -> np.ndarray:
     if array.dtype.kind not in "iu" or array.ndim != 1:
         raise TypeError(
             f"{name} must be flat integers; got dtype {array.dtype} and shape {array.shape}"

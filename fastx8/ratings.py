@@ -5,9 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._columns import as_frame, column_codes, column_values, find_column
+from fastx8._columns import as_frame, column_codes, column_values, rating_columns
+from fastx8._frames import column_names
 from fastx8._ids import MAX_IDS, IdIndex, encode
-from fastx8._kernels.ratings.grouping import Rows, count_keys, group, offsets_from, transpose
+from fastx8._kernels.ratings.grouping import (
+    Rows,
+    count_keys,
+    group,
+    has_repeats,
+    offsets_from,
+    transpose,
+)
 from fastx8._rating_inputs import as_codes, as_timestamps, as_values, matrix_entries
 from fastx8._validation import check_choice, check_integer, read_only, require_memory
 
@@ -60,11 +68,8 @@ class Ratings:
     ) -> "Ratings":
         """From columns of positions into the distinct `user_ids` and `item_ids`, in any order."""
         values = as_values(values)
-        lengths = {
-            "users": np.size(user_codes),
-            "items": np.size(item_codes),
-            "values": values.size,
-        }
+        user_codes, item_codes = np.asarray(user_codes), np.asarray(item_codes)
+        lengths = {"users": user_codes.size, "items": item_codes.size, "values": values.size}
         if timestamps is not None:
             timestamps = as_timestamps(timestamps)
             lengths["timestamps"] = timestamps.size
@@ -80,7 +85,8 @@ class Ratings:
         carried = values if timestamps is None else np.arange(values.size)
         rows = group(item_codes, item_order, user_codes, carried)
         rows = group(rows.partners, user_order, rows.owners(), rows.values)
-        rows = _latest_only(rows, timestamps)
+        if has_repeats(rows.offsets, rows.partners):
+            rows = _latest_only(rows, timestamps)
         if timestamps is not None:
             rows, timestamps = rows.with_values(values[rows.values]), timestamps[rows.values]
         return cls(user_index, item_index, rows, timestamps, values.size - rows.values.size)
@@ -124,10 +130,9 @@ class Ratings:
         frame = as_frame(df)
         if frame is None:
             raise TypeError(f"df must be a pandas, Polars or Arrow table; got {type(df).__name__}")
-        given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
-        names = [find_column(frame.columns, role, name) for role, name in given.items()]
+        names = rating_columns(column_names(frame), user, item, rating, timestamp)
         (users, user_ids), (items, item_ids) = (column_codes(frame, name) for name in names[:2])
-        rest = (column_values(frame, name) for name in names[2:] if name is not None)
+        rest = (column_values(frame, name) for name in names[2:])
         ratings = cls.from_codes(users, items, *rest, user_ids=user_ids, item_ids=item_ids)
         ratings._id_columns = names[:2]
         return ratings
@@ -246,8 +251,6 @@ def _latest_only(rows: Rows, timestamps: np.ndarray | None) -> Rows:
     last = np.ones(rows.partners.size, bool)
     np.not_equal(rows.partners[:-1], rows.partners[1:], out=last[:-1])
     last[rows.offsets[1:] - 1] = True
-    if last.all():
-        return rows
     if timestamps is not None:
         contested = np.flatnonzero(~(last & np.roll(last, 1)))
         pair = np.cumsum(last[contested]) - last[contested]

@@ -5,8 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastx8._columns import as_frame
-from fastx8._frames import frame_values, metric_columns, plain_metrics
+from fastx8._frames import frame_values, metric_columns, plain_metrics, wrapped
 from fastx8._kernels.anomaly.blocks import Layout
 
 Chunk = tuple[int, np.ndarray, Layout]  # the first row's number, the flat values, their layout
@@ -103,7 +102,7 @@ def as_rows(X: Any, names: Sequence[str] | None = None) -> Rows:
         return X
     elif (plain := plain_metrics(X, _COPIED_CELLS)) is not None:
         rows = _pick(*plain, names)
-    elif (frame := as_frame(X)) is not None:
+    elif (frame := wrapped(X)) is not None:
         rows = _from_frame(frame, names)
     elif getattr(X, "feature_names", None) is not None and hasattr(X, "__array__"):
         rows = _from_named_array(_as_matrix(X), X.feature_names, names)

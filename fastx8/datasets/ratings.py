@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from fastx8._ids import MAX_IDS
 from fastx8._validation import check_integer, check_seed, require_memory
 
-_MAX_IDS = 2**31 - 1
 _N_FACTORS = 32
 _RATINGS_PER_BATCH = 2**14
 
@@ -45,8 +45,8 @@ def make_ratings(
     >>> len(values), float(values.min()), float(values.max())
     (20000, 1.0, 5.0)
     """
-    n_users = check_integer("n_users", n_users, high=_MAX_IDS)
-    n_items = check_integer("n_items", n_items, high=_MAX_IDS)
+    n_users = check_integer("n_users", n_users, high=MAX_IDS)
+    n_items = check_integer("n_items", n_items, high=MAX_IDS)
     n_ratings = check_integer("n_ratings", n_ratings, high=n_users * n_items)
     require_memory(20 * n_ratings + 400 * (n_users + n_items), f"generating {n_ratings:,} ratings")
     rng = np.random.default_rng(check_seed(random_state))

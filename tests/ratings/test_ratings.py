@@ -10,6 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastx8 import Ratings
+from fastx8._ids import encode
+from fastx8._kernels.ratings import texts
+from fastx8._kernels.ratings.hashing import factorize
 
 
 def triples(ratings):
@@ -108,13 +111,48 @@ def test_frames_go_by_column_name(table):
         Ratings.from_frame(table({"user": [1], "thing": [1], "rating": [1]}))
 
 
-@pytest.mark.parametrize("table", [pl.DataFrame, pa.table])
+LONG_TABLES = [
+    pd.DataFrame,
+    lambda columns: pd.DataFrame(columns, dtype=object),
+    lambda columns: pd.DataFrame(columns).astype({"user": "category", "item": "string"}),
+    pl.DataFrame,
+    lambda columns: pl.DataFrame(columns).cast({"user": pl.Categorical}),
+    pa.table,
+]
+
+
+@pytest.mark.parametrize("table", LONG_TABLES)
 def test_long_columns_of_strings(table):
     rng = np.random.default_rng(0)
     users, items = (rng.integers(500, size=20_000).astype(str).tolist() for _ in range(2))
     columns = {"user": users, "item": items, "rating": rng.random(20_000)}
-    expected = Ratings.from_arrays(*columns.values())
-    assert triples(Ratings.from_frame(table(columns))) == triples(expected)
+    latest = {row[:2]: row for row in zip(*columns.values(), strict=True)}
+    assert triples(Ratings.from_frame(table(columns))) == sorted(latest.values())
+    users[77] = None
+    with pytest.raises(ValueError, match="'user' has a missing value in row 77"):
+        Ratings.from_frame(table(columns))
+
+
+@given(st.lists(st.text() | st.text("ab", min_size=6, max_size=18) | st.just("\ud800"), min_size=1))
+def test_strings_are_numbered_as_a_set_would(ids):
+    codes, distinct = encode(np.array(ids * 2, object), "ids")
+    assert distinct[codes].tolist() == ids * 2
+    assert len(distinct) == len(set(ids))
+
+
+def test_strings_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(texts, "factorize", lambda keys: factorize(np.minimum(keys, 0) >> 63))
+    ids = ["the first long id", "the other long id", "the first long id"]
+    codes, distinct = encode(ids, "ids")
+    assert distinct[codes].tolist() == ids
+
+
+def test_times_with_a_zone_and_missing_ratings_in_a_frame():
+    times = pd.to_datetime(["2024-03-01", "2024-01-01"]).tz_localize("Asia/Tokyo")
+    frame = pd.DataFrame({"user": 1, "item": 2, "rating": [3.0, 4.0], "time": times})
+    assert triples(Ratings.from_frame(frame)) == [(1, 2, 3)]
+    with pytest.raises(ValueError, match="'rating' has a missing value in row 1"):
+        Ratings.from_frame(frame.assign(rating=[3, np.nan]))
 
 
 def test_subset_drops_ids_left_without_ratings():

@@ -72,15 +72,15 @@ def _count(keys: np.ndarray, bounds: np.ndarray, counts: np.ndarray) -> None:
 def _chunk_counts(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
     # A stable sort has one outcome, so here the chunks may follow the thread count.
     n_chunks = max(1, min(thread_count(), keys.size // max(_LEAST_CHUNK, 4 * n_keys)))
-    bounds = np.arange(n_chunks + 1) * keys.size // n_chunks
+    bounds = np.array([chunk * keys.size // n_chunks for chunk in range(n_chunks + 1)])
     counts = np.zeros((n_chunks, n_keys), np.int64)
-    _count(read_only(keys), bounds, counts)
+    _count(keys, bounds, counts)
     return bounds, counts
 
 
 def count_keys(keys: np.ndarray, n_keys: int) -> np.ndarray:
     """`np.bincount`, without its 64-bit copy of the keys."""
-    return _chunk_counts(keys, n_keys)[1].sum(axis=0)
+    return _chunk_counts(read_only(keys), n_keys)[1].sum(axis=0)
 
 
 @helper
@@ -125,15 +125,37 @@ def _scatter(
         )
 
 
+@kernel()
+def _place_rows(counts: np.ndarray, order: np.ndarray, offsets: np.ndarray) -> None:
+    """Fill `offsets`, and turn each chunk's count of a key into the place of its first entry."""
+    place = offsets[0] = 0
+    for row, key in enumerate(order):
+        for chunk in range(len(counts)):
+            counts[chunk, key], place = place, place + counts[chunk, key]
+        offsets[row + 1] = place
+
+
 def group(keys: np.ndarray, order: np.ndarray, partners: np.ndarray, values: np.ndarray) -> Rows:
     """Row r holds the entries whose int32 key is `order[r]`, in the order they came."""
-    bounds, counts = _chunk_counts(keys, order.size)
-    offsets = offsets_from(counts.sum(axis=0)[order])
-    cursors = np.cumsum(counts, axis=0) - counts
-    cursors[:, order] += offsets[:-1]
+    keys = read_only(keys)
+    bounds, cursors = _chunk_counts(keys, order.size)
+    offsets = np.empty(order.size + 1, np.int64)
+    _place_rows(cursors, order, offsets)
     grouped = np.empty_like(partners), np.empty_like(values)
-    _scatter(read_only(keys), read_only(partners), read_only(values), bounds, cursors, *grouped)
+    _scatter(keys, read_only(partners), read_only(values), bounds, cursors, *grouped)
     return Rows.of(offsets, *grouped)
+
+
+@kernel()
+def has_repeats(offsets: np.ndarray, partners: np.ndarray) -> bool:
+    """Whether any sorted row holds a partner twice."""
+    n_equal = 0
+    for entry in range(1, partners.size):
+        n_equal += at(partners, entry) == at(partners, entry - 1)
+    for row in range(1, offsets.size):
+        if offsets[row - 1] < offsets[row] < partners.size:
+            n_equal -= partners[offsets[row]] == partners[offsets[row] - 1]
+    return n_equal > 0
 
 
 def transpose(rows: Rows, n_partners: int) -> Rows:
