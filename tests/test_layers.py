@@ -21,7 +21,7 @@ LIBRARIES = {
     "cli": {"typer", "rich", "matplotlib", "dask", "distributed"},
     "plot": {"matplotlib"},
     "distributed": {"dask", "distributed", "pandas", "narwhals", "pyarrow", "tornado"},
-    "io": {"duckdb", "charset_normalizer"},
+    "io": {"pyarrow", "charset_normalizer"},
     # scikit-learn only inside `__sklearn_tags__`, and Rich only for the progress bar.
     "anomaly": {"narwhals", "sklearn"},
     "recommend": {"narwhals", "sklearn"},
@@ -66,7 +66,7 @@ def test_imports_point_down():
     assert [fault for source in sources for fault in faults_of(source)] == []
 
 
-HEAVY = {"dask", "duckdb", "matplotlib", "pandas", "polars", "pyarrow", "sklearn", "typer"}
+HEAVY = {"dask", "matplotlib", "pandas", "polars", "pyarrow", "sklearn", "typer"}
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
@@ -41,7 +42,13 @@ class File:
     name: str
     format: str
     parts: list[Path]
-    scratch: Path
+    cleanup: ExitStack
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A folder for copies, which most files never need."""
+        folder = tempfile.TemporaryDirectory(prefix="fastx8-", ignore_cleanup_errors=True)
+        return Path(self.cleanup.enter_context(folder))
 
     @property
     def path(self) -> Path:
@@ -76,8 +83,8 @@ def open_file(path: StrPath) -> Iterator[File]:
     """A file, a pipe or a folder of Parquet files, unpacked if it is gzip."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be the name of a file; got {type(path).__name__}")
-    with tempfile.TemporaryDirectory(prefix="fastx8-", ignore_cleanup_errors=True) as scratch:
-        file = File(os.fspath(path), "text", [Path(path).expanduser()], Path(scratch))
+    with ExitStack() as cleanup:
+        file = File(os.fspath(path), "text", [Path(path).expanduser()], cleanup)
         if file.path.is_dir():
             _list_parquet(file)
         else:
@@ -96,9 +103,9 @@ def _identify(file: File) -> None:
         with open(file.path, "rb") as pipe, open(file.scratch / "piped", "wb") as copy:
             shutil.copyfileobj(pipe, copy)
         file.parts = [file.scratch / "piped"]
-    if _start(file).startswith(b"\x1f\x8b"):
+    if (start := _start(file)).startswith(b"\x1f\x8b"):
         _unpack(file)
-    start = _start(file)
+        start = _start(file)
     if not start:
         raise file.error("the file is empty")
     for signature, what in _UNSUPPORTED.items():

@@ -7,9 +7,8 @@ import numpy as np
 
 from fastx8._columns import usual_column
 from fastx8._ids import as_ids
-from fastx8.io import fields
 from fastx8.io.arrays import pick_variable, read_arrays
-from fastx8.io.columns import Columns, read_columns
+from fastx8.io.columns import Columns, open_columns
 from fastx8.io.files import File, StrPath, open_file
 from fastx8.io.names import TITLES, first_named
 
@@ -41,9 +40,8 @@ def read_items(
             ):
                 header = True  # with no numbers in the file, nothing else would show it
             options = {"separator": separator, "header": header, "encoding": encoding}
-            ids, titles = read_columns(
-                file, lambda columns: _from_columns(columns, item, title), titles=True, **options
-            )
+            with open_columns(file, None, titles=True, **options) as columns:
+                ids, titles = _from_columns(columns, item, title)
     found: dict[Any, str] = {}
     for key, text in zip(ids.tolist(), titles, strict=True):
         text = normalize("NFC", text)
@@ -65,7 +63,9 @@ def _no_column(file: File, role: str, names: list[str]) -> ValueError:
     return file.error(f"found no {role} column among {names[:50]}; pass {role}=NAME")
 
 
-def _from_columns(columns: Columns, item: Any, title: Any) -> tuple[np.ndarray, np.ndarray]:
+def _from_columns(columns: Columns, item: Any, title: Any) -> tuple[np.ndarray, list[str]]:
+    from fastx8.io import fields
+
     usual = (
         _usual_positions(columns.file, columns.names) if columns.names else {"item": 0, "title": 1}
     )
@@ -75,8 +75,10 @@ def _from_columns(columns: Columns, item: Any, title: Any) -> tuple[np.ndarray, 
         if column is None:
             raise _no_column(columns.file, role, columns.names or [])
         at.append(columns.position_of(column, role))
-    (codes, ids), titles = columns.read([fields.ids(columns, at[0]), fields.text(at[1])])
-    return ids[codes], titles
+    columns.fetch(at)
+    columns.skip_blank_rows()
+    codes, ids = fields.ids(columns, at[0])
+    return ids[codes], fields.text(columns, at[1]).tolist()
 
 
 def _from_variables(file: File, item: Any, title: Any) -> tuple[np.ndarray, list[str]]:

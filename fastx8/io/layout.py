@@ -1,6 +1,6 @@
 """The separator, title and header of a text table, from its first lines.
 
-DuckDB's own guess knows neither `::` nor spaces, and may pass over rows of data as a title.
+Arrow guesses none of them, and `csv.Sniffer` knows neither `::` nor titles.
 """
 
 import csv
@@ -35,7 +35,7 @@ def split_rows(lines: Iterable[str], separator: str, quoted: bool = True) -> Ite
     if separator == ID_AND_TITLE:
         yield from enumerate((line.strip().split(None, 1) for line in lines), 1)
     elif len(separator) > 1 or not quoted:
-        yield from enumerate((line.rstrip("\n").split(separator) for line in lines), 1)
+        yield from enumerate((line.rstrip("\r\n").split(separator) for line in lines), 1)
     else:
         if separator == " ":
             lines = (line.replace("\t", " ").strip() for line in lines)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from fastx8._columns import USUAL_NAMES
 from fastx8._frames import LABELS, ROW_KEYS
@@ -14,8 +15,13 @@ _USUAL = {*TITLES, *LABELS, *ROW_KEYS, *(name for role in USUAL_NAMES.values() f
 
 GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
 NUMBER = re.compile(r"[-+]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|inf|infinity)", re.I)
+# These two are patterns for both Python and Arrow.
+FLOAT = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)"
+# Unlike 1,234, these cannot be read as thousands.
+DECIMAL_COMMA = r"[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?"
 
 
+@lru_cache(maxsize=2**16)
 def plain(name: str) -> str:
     """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", name)).lower()

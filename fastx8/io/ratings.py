@@ -9,9 +9,8 @@ from fastx8._columns import usual_column
 from fastx8._ids import encode
 from fastx8._rating_inputs import as_values, matrix_entries
 from fastx8._validation import check_choice
-from fastx8.io import fields
 from fastx8.io.arrays import main_variable, pick_variable, read_arrays
-from fastx8.io.columns import Columns, read_columns
+from fastx8.io.columns import Columns, open_columns
 from fastx8.io.files import File, StrPath, open_file
 from fastx8.io.names import GAPS, NUMBER, first_named, is_usual
 from fastx8.ratings import Ratings
@@ -52,17 +51,18 @@ def read_ratings(
     if rows is not None:
         check_choice("rows", rows, ("users", "items"))
     given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
-
-    def from_columns(columns: Columns) -> Ratings:
-        if missing is None and rows is None:
-            return _from_rows(columns, given, decimal)
-        return _from_wide(columns, missing, rows or "users", ignore, decimal)
-
     with open_file(path) as file:
         if file.holds_arrays:
             return _from_variables(file, given, missing, rows, variable)
         options = {"separator": separator, "header": header, "encoding": encoding}
-        return read_columns(file, from_columns, **options)
+        with open_columns(file, decimal, **options) as columns:
+            if missing is not None or rows is not None:
+                return _from_wide(columns, missing, rows or "users", ignore)
+            read = _from_rows(columns, given)
+        del columns  # sorting needs the memory
+        (users, user_ids), (items, item_ids), *rest = read
+        with file.naming():
+            return Ratings.from_codes(users, items, *rest, user_ids=user_ids, item_ids=item_ids)
 
 
 def _positions(columns: Columns, given: dict[str, Any]) -> dict[str, int]:
@@ -98,46 +98,45 @@ def _positions(columns: Columns, given: dict[str, Any]) -> dict[str, int]:
     return found
 
 
-def _from_rows(columns: Columns, given: dict[str, Any], decimal: str | None) -> Ratings:
+def _from_rows(columns: Columns, given: dict[str, Any]) -> list[Any]:
+    """The coded users and items, the ratings, and any times."""
+    from fastx8.io import fields
+    from fastx8.io.times import times
+
     at = _positions(columns, given)
-    wanted = [fields.ids(columns, at["user"]), fields.ids(columns, at["item"])]
-    wanted += fields.numbers(columns, [at["rating"]], decimal, gaps=False)
-    time = at.get("timestamp")
-    if time is not None and (
-        columns.sample_of(time) or columns.any_cell(f"NOT {fields.is_gap(time)}")
-    ):
-        wanted.append(fields.times(columns, time))
-    (users, user_ids), (items, item_ids), values, *times = columns.read(wanted)
+    columns.fetch(list(at.values()), [at["rating"]])
+    columns.skip_blank_rows()
+    read: list[Any] = [fields.ids(columns, at["user"]), fields.ids(columns, at["item"])]
+    (values,) = fields.numbers(columns, [at["rating"]], gaps=False)
     with columns.file.naming():
-        values = as_values(values, "the ratings")
-        return Ratings.from_codes(
-            users, items, values, *times, user_ids=user_ids, item_ids=item_ids
-        )
+        read.append(values := as_values(values, "the ratings"))
+    if "timestamp" in at and fields.has_values(columns, at["timestamp"]):
+        read.append(times(columns, at["timestamp"]))
+    return read
 
 
 def _from_wide(
-    columns: Columns,
-    missing: float | None,
-    rows: str,
-    ignore: Sequence[Column],
-    decimal: str | None,
+    columns: Columns, missing: float | None, rows: str, ignore: Sequence[Column]
 ) -> Ratings:
+    from fastx8.io import fields
+
     ignored = {columns.position_of(column, "ignore") for column in ignore}
     kept = [p for p in range(columns.width) if p not in ignored and not columns.is_void(p)]
     keys = _row_ids_among(columns, kept, rows)
     kept = [position for position in kept if position not in keys]
     if not kept:
         raise columns.file.error("no column is left to hold ratings")
-    wanted = [fields.ids(columns, key) for key in keys] + fields.numbers(columns, kept, decimal)
-    cells = columns.read(wanted, keep_blank_rows=not keys)
-    row_codes, row_ids = cells.pop(0) if keys else (np.arange(len(cells[0])),) * 2
+    columns.fetch([*keys, *kept], kept)
+    columns.skip_blank_rows(keep_inner=not keys)
+    row_codes, row_ids = fields.ids(columns, *keys) if keys else (np.arange(columns.n_rows),) * 2
+    cells = fields.numbers(columns, kept)
     columns.refuse_totals(row_ids[row_codes])
     column_ids = np.arange(len(kept))
     if columns.names:
         column_ids = fields.as_written([columns.names[position] for position in kept])
 
     with columns.file.naming():
-        at_row, at_column, values, _ = matrix_entries(np.array(cells).T, None, missing)
+        at_row, at_column, values, _ = matrix_entries(cells.T, None, missing)
         column_codes, column_ids = encode(column_ids, "the header")
         sides = [(row_codes[at_row], row_ids), (column_codes[at_column], column_ids)]
         (users, user_ids), (items, item_ids) = sides if rows == "users" else sides[::-1]

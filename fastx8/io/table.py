@@ -9,23 +9,14 @@ from typing import Any
 import numpy as np
 
 from fastx8._frames import LABELS, is_identifier
-from fastx8.io import fields
 from fastx8.io.arrays import main_variable, pick_variable, read_arrays
-from fastx8.io.columns import Columns, read_columns
+from fastx8.io.columns import Columns, open_columns
 from fastx8.io.files import File, StrPath, open_file
 from fastx8.io.names import WEAK_LABELS, first_named
-from fastx8.io.sql import literal
 
 Column = str | int
 
-# A number however it is written, with or without a unit: 12, 1.234,5, 45%, 12 ms, $3, true.
-_MEASUREMENT = (
-    r"\s*([-+$€£<>]?\s*[.,]?\p{Nd}+([,'’\pZ]\p{Nd}{3})*(\.\p{Nd}{3})*?([.,]\p{Nd}*)?(e[-+]?\d+)?"
-    r"\pZ*[\pL%/°]{0,6}|[-+]?inf(inity)?|true|false|#(div/0|value|num|ref)!)\s*"
-)
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_NUMERIC = re.compile(r"\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL[(\d,)]*|BOOLEAN")
-_IP_ADDRESS = r"\d{1,3}(\.\d{1,3}){3}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,30 +71,30 @@ def read_table(
     >>> table.X.shape, list(table.carried), int(table.labels.sum())
     ((600, 8), ['timestamp', 'host'], 24)
     """
-    for argument, columns in (("features", features), ("carry", carry)):
-        if isinstance(columns, str):
-            raise TypeError(f"{argument} must be a list of columns; got {columns!r}")
+    for argument, given in (("features", features), ("carry", carry)):
+        if isinstance(given, str):
+            raise TypeError(f"{argument} must be a list of columns; got {given!r}")
     with open_file(path) as file:
         if file.holds_arrays:
             return _from_variables(file, features, carry, label, variable)
         options = {"separator": separator, "header": header, "encoding": encoding}
-        return read_columns(
-            file, lambda columns: _from_columns(columns, features, carry, label, decimal), **options
-        )
+        with open_columns(file, decimal, **options) as columns:
+            return _from_columns(columns, features, carry, label)
 
 
 def read_labels(path: StrPath) -> np.ndarray:
     """The labels in a file of their own: its label column, or else its last."""
-
-    def from_columns(columns: Columns) -> np.ndarray:
-        (position,) = _label_position(columns, None, set()) or [columns.width - 1]
-        return columns.read([fields.labels(position)])[0]
+    from fastx8.io import fields
 
     with open_file(path) as file:
         if file.holds_arrays:
             variables = read_arrays(file)
             return np.ravel(variables[main_variable(file, variables, None, "y")])
-        return read_columns(file, from_columns)
+        with open_columns(file) as columns:
+            (position,) = _label_position(columns, None, set()) or [columns.width - 1]
+            columns.fetch([position])
+            columns.skip_blank_rows()
+            return fields.labels(columns, position)
 
 
 def _from_columns(
@@ -111,14 +102,17 @@ def _from_columns(
     features: Sequence[Column] | None,
     carry: Sequence[Column],
     label: Column | None,
-    decimal: str | None,
 ) -> Table:
+    from fastx8.io import fields
+
     metrics = [columns.position_of(column, "features") for column in features or ()]
     taken = {*metrics, *(columns.position_of(column, "carry") for column in carry)}
+    free = [p for p in range(columns.width) if p not in taken and not _identifies_rows(columns, p)]
+    columns.fetch(range(columns.width), free if features is None else metrics)
     labelled = _label_position(columns, label, taken)
     others = [p for p in range(columns.width) if p not in labelled and not columns.is_void(p)]
     if features is None:
-        metrics = _metrics_among(columns, [p for p in others if p not in taken])
+        metrics = [p for p in sorted({*free} & {*others}) if fields.holds_numbers(columns, p)]
     if not metrics:
         raise columns.file.error("found no column of numbers to score; pass features=NAMES")
     carried = sorted({*others} - {*metrics})
@@ -127,14 +121,12 @@ def _from_columns(
         if n_uses > 1:
             raise columns.file.error(f"{n_uses} columns are named {name!r}; rename one")
 
-    wanted = fields.numbers(columns, metrics, decimal)
-    wanted += [*map(fields.text, carried), *map(fields.labels, labelled)]
-    cells = columns.read(wanted, keep_blank_rows=len(wanted) == len(metrics))
+    columns.skip_blank_rows(keep_inner=not carried and not labelled)
     table = Table(
-        np.array(cells[: len(metrics)]).T,
+        fields.numbers(columns, metrics).T,
         [names[p] for p in metrics] if columns.names else None,
-        cells[-1] if labelled else None,
-        {names[p]: texts for p, texts in zip(carried, cells[len(metrics) :], strict=False)},
+        fields.labels(columns, *labelled) if labelled else None,
+        {names[p]: fields.text(columns, p) for p in carried},
     )
     for texts in table.carried.values():
         columns.refuse_totals(texts)
@@ -142,42 +134,19 @@ def _from_columns(
 
 
 def _label_position(columns: Columns, label: Column | None, taken: set[int]) -> list[int]:
+    from fastx8.io import fields
+
     if label is not None:
         return [] if label is False else [columns.position_of(label, "label")]
     names = ["" if p in taken else name for p, name in enumerate(columns.names or [])]
     if (position := first_named(names, LABELS)) is not None:
-        return [position] if columns.any_cell(f"NOT {fields.is_gap(position)}") else []
+        return [position] if fields.has_values(columns, position) else []
     if (position := first_named(names, WEAK_LABELS)) is not None:
-        other = f"coalesce({fields.labels(position).value}, 0) NOT IN (0, 1)"
-        is_readable = columns.any_cell(f"({fields.labels(position).value}) IS NOT NULL")
-        fractional = f"TRY_CAST(c{position} AS DOUBLE) % 1 <> 0"
-        if is_readable and not columns.any_cell(f"{other} OR {fractional}"):
+        values = fields.label_values(columns, position)
+        values = values[~np.isnan(values)]
+        if values.size and ((values == 0) | (values == 1)).all():
             return [position]
     return []
-
-
-def _metrics_among(columns: Columns, positions: list[int]) -> list[int]:
-    """Any number makes a column a metric, so that a stray word in it is an error."""
-    unkeyed = [position for position in positions if not _identifies_rows(columns, position)]
-    texts = [position for position in unkeyed if columns.types[position] == "VARCHAR"]
-    unsure = [p for p in texts if not any(map(_PLAIN.fullmatch, columns.sample_of(p)))]
-    typed = [position for position in unkeyed if _NUMERIC.fullmatch(columns.types[position])]
-    return sorted({*typed, *texts} - _wordy(columns, unsure))
-
-
-def _wordy(columns: Columns, positions: list[int]) -> set[int]:
-    """Those of some text columns that hold words and, in the whole file, no number."""
-    if not positions:
-        return set()
-    cells = ", ".join(f"c{position}" for position in positions)
-    stacked = f"SELECT unnest({positions}) AS position, unnest([{cells}]) AS c0 FROM {{rows}}"
-    measured = f"regexp_full_match({fields.word_in(0)}, {literal(_MEASUREMENT)})"
-    address = f"regexp_full_match({fields.word_in(0)}, {literal(_IP_ADDRESS)})"
-    query = (
-        f"SELECT position FROM (SELECT DISTINCT * FROM ({stacked})) WHERE NOT {fields.is_gap(0)} "
-        f"GROUP BY position HAVING NOT bool_or({measured} AND NOT {address})"
-    )
-    return {position for (position,) in columns.run(query).fetchall()}
 
 
 def _identifies_rows(columns: Columns, position: int) -> bool:

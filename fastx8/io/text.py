@@ -1,27 +1,38 @@
-"""A text table as DuckDB reads it, and the way back from a row to its line."""
+"""A text file in a form that Arrow parses, and the way back from a row to its line."""
 
 import csv
-import io
 import re
-from collections.abc import Collection, Iterator
-from functools import cached_property
+from codecs import BOM_UTF8
+from collections.abc import Iterator
 from itertools import islice
-from typing import TextIO
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
+from typing import NamedTuple, TextIO
 
 import numpy as np
+import pyarrow as pa
 
+from fastx8.io.arrow import matches
 from fastx8.io.files import File
 from fastx8.io.layout import ID_AND_TITLE, Row, find_layout, is_blank, split_rows
-from fastx8.io.sql import file_list, literal
 
 MAX_LINE_BYTES = 2**20
-_GAP_SPELLINGS = ["", "NA", "N/A", "n/a", "null", "NULL", "None"]
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 2**16
+_UTF_8 = "utf-8-sig"
+_UNIT_SEPARATOR = "\x1f"
+
+
+class Source(NamedTuple):
+    """Rows in UTF-8, with nothing above them."""
+
+    content: pa.Buffer
+    separator: str
+    has_quotes: bool
 
 
 class TextTable:
-    """Plain files go to DuckDB as they are; any other goes through `tidy` first."""
+    """Its `source` is the file itself where Arrow can parse that, and else a copy."""
 
     def __init__(
         self,
@@ -35,29 +46,51 @@ class TextTable:
             raise ValueError(f"separator must be 1 to 4 ASCII characters; got {separator!r}")
         self.file = file
         self.encoding = encoding or _encoding_of(file)
-        self._line_ends: object = None
         lines = self._first_lines()
         self.layout = find_layout(file, lines, separator, header, titles)
-        file.check_width(self.layout.width)
         separator = self.layout.separator
-        self.quoted = len(separator) == 1
-        self.is_tidy = False
-        self._source = file.path, separator, self.layout.first_line - 1
-        can_skip = self._can_skip(lines[: self.layout.first_line - 1])
-        if not can_skip or self.encoding != "utf-8-sig" or separator == ID_AND_TITLE:
+        self.quoted, self.is_tidy = len(separator) == 1, False
+        if separator == ID_AND_TITLE:
+            self.tidy()
+        elif self.quoted and self.encoding == _UTF_8:
+            top = "".join(lines[: self.layout.first_line - 1])
+            self._use(file.path, separator, len(top.encode()))
+        else:
+            self._recode()
+
+    def _use(self, path: Path, separator: str, start: int = 0) -> None:
+        """Make a file from byte `start` the source, unless Arrow would misread its quotes."""
+        if not path.stat().st_size:
+            raise self.file.error("the file holds no rows")
+        with open(path, "rb") as stream, mmap(stream.fileno(), 0, access=ACCESS_READ) as view:
+            start += len(BOM_UTF8) * (view[:3] == BOM_UTF8)
+            has_quotes = (self.quoted or self.is_tidy) and view.find(b'"', start) >= 0
+        with pa.memory_map(str(path)) as mapped:
+            self.source = Source(mapped.read_buffer()[start:], separator, has_quotes)
+        if has_quotes and not self.is_tidy and not _is_well_quoted(self.source):
             self.tidy()
 
-    def _can_skip(self, top: list[str]) -> bool:
-        """DuckDB miscounts lines with odd quotes or mixed ends, and would lose rows unseen."""
+    def _recode(self) -> None:
+        """Copy the rows as UTF-8 with a separator of one character, which is all Arrow reads."""
+        copy, old = self.file.scratch / "recoded", self.layout.separator
+        new = old if self.quoted else _UNIT_SEPARATOR
         try:
-            n_rows = len(list(split_rows(top, self.layout.separator)))
-        except csv.Error:
-            return False
-        return n_rows == len(top) and not isinstance(self._line_ends, tuple)
+            with self._open() as stream, open(copy, "wb") as target:
+                for _ in range(self.layout.first_line - 1):
+                    stream.readline()
+                while block := stream.read(MAX_LINE_BYTES) + stream.readline(MAX_LINE_BYTES):
+                    if _UNIT_SEPARATOR in block:
+                        return self.tidy()
+                    target.write(block.replace(old, new).encode())
+        except UnicodeError:
+            return self.tidy()  # which finds the line
+        self._use(copy, new)
 
     def _open(self) -> TextIO:
         try:
-            return open(self.file.path, encoding=self.encoding, errors="surrogateescape")
+            return open(
+                self.file.path, encoding=self.encoding, errors="surrogateescape", newline=""
+            )
         except LookupError:
             raise ValueError(f"encoding={self.encoding!r} is not a known encoding") from None
 
@@ -66,7 +99,7 @@ class TextTable:
             number = 0
             try:
                 while line := stream.readline(MAX_LINE_BYTES):
-                    number, self._line_ends = number + 1, stream.newlines
+                    number += 1
                     if len(line) == MAX_LINE_BYTES:
                         problem = f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
                         raise self.file.error(problem, f"line {number}")
@@ -87,38 +120,8 @@ class TextTable:
                 break
         return lines
 
-    def scan(self, doubles: Collection[int] = (), gaps: bool = False) -> str:
-        """SQL for the rows, as text but for the columns in `doubles`. `gaps` makes NA a NULL."""
-        path, separator, skip = self._source
-        quote = literal('"' if self.is_tidy or self.quoted else "")
-        types = ("DOUBLE" if c in doubles else "VARCHAR" for c in range(self.layout.width))
-        columns = ", ".join(f"c{c}: '{kind}'" for c, kind in enumerate(types))
-        nulls = f"nullstr={_GAP_SPELLINGS}, " if gaps else ""
-        return (
-            f"read_csv({file_list([path])}, auto_detect=false, header=false, skip={skip}, "
-            f"delim={literal(separator)}, quote={quote}, escape={quote}, columns={{{columns}}}, "
-            f"{nulls}compression='none', hive_partitioning=false, buffer_size=4194304)"
-        )
-
-    @cached_property
-    def has_plain_numbers(self) -> bool:
-        """Whether no number is spelled like 007, +7, 7e0 or 7_0: parsing then loses no id."""
-        path, _, skip = self._source
-        with open(path, "rb") as stream:
-            for _ in range(skip):
-                if b"\r" in stream.readline(MAX_LINE_BYTES).rstrip():
-                    return False
-            while block := stream.read(2**18):
-                block = b"\n" + block + stream.readline(MAX_LINE_BYTES)
-                codes = np.frombuffer(block, np.uint8)
-                in_number = (codes >= ord(".")) & (codes <= ord("9"))
-                padded = (codes[1:-1] == ord("0")) & (codes[2:] - ord("0") < 10) & ~in_number[:-2]
-                if padded.any() or any(mark in block for mark in b"+eE_"):
-                    return False
-        return True
-
     def rows(self) -> Iterator[Row]:
-        """The rows that DuckDB sees, each with its line."""
+        """The rows that Arrow sees, each with its line."""
         layout = self.layout
         lines = islice(self._lines(), layout.first_line - 1, None)
         try:
@@ -146,26 +149,34 @@ class TextTable:
         copy = self.file.scratch / "tidy"
         try:
             with open(copy, "w", encoding="utf-8", newline="") as target:
-                csv.writer(target, lineterminator="\n").writerows(row for _, row in self.rows())
+                csv.writer(target, lineterminator="\r\n").writerows(row for _, row in self.rows())
         except ValueError:
             if not self.quoted or self.layout.separator not in "\t|":
                 raise
             self.quoted = False  # files with these separators often take a quote as plain text
-            self.tidy()
+            return self.tidy()
         self.is_tidy = True
-        self._source = copy, ",", 0
+        self._use(copy, ",")
 
-    def place_of(self, row: int) -> str:
-        line, _ = next(islice(self.rows(), row, None), ("the last", None))
-        return f"line {line}"
+
+def _is_well_quoted(source: Source) -> bool:
+    """Arrow would drop the quotes of `"Up" again`, and lose the rows after an unclosed one."""
+    end = rf"\x{ord(source.separator):02x}\r\n"
+    padding = "" if source.separator == " " else " *"
+    cell = f'(?:"(?:[^"]|"")*"|{padding}(?:[^" {end}][^{end}]*)?)'
+    bounds = pa.py_buffer(np.array([0, source.content.size], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, bounds, source.content])
+    return matches(whole, f"{cell}(?:[{end}]{cell})*")[0]
 
 
 def _encoding_of(file: File) -> str:
+    with open(file.path, "rb") as stream:
+        start = stream.read(MAX_LINE_BYTES) + stream.readline(MAX_LINE_BYTES)
+    if start.isascii() and b"\0" not in start:  # guessing takes longer than reading a small file
+        return _UTF_8
     from charset_normalizer import from_bytes
 
-    with open(file.path, "rb") as stream:
-        start = stream.read(128 * io.DEFAULT_BUFFER_SIZE) + stream.readline(MAX_LINE_BYTES)
     if start.endswith(b"\n"):  # in UTF-16 that may be half a character
         start = start[: len(start) // 2 * 2]
     guess = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    return guess.encoding if guess and guess.encoding != "utf_8" else "utf-8-sig"
+    return guess.encoding if guess and guess.encoding != "utf_8" else _UTF_8

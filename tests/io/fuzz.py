@@ -15,7 +15,7 @@ from scipy.sparse import csc_array
 
 import fastx8 as fx
 from fastx8._model_file import read_model, write_model
-from fastx8.io.columns import read_columns
+from fastx8.io.columns import open_columns
 from fastx8.io.files import open_file
 
 SECONDS_A_FILE = 20
@@ -71,10 +71,11 @@ def file_trials(rng, path, samples):
 
 
 def compare_parsers(path):
-    """Whatever DuckDB reads directly, it must see the cells that Python's csv module sees."""
+    """Whatever Arrow reads directly, it must see the cells that Python's csv module sees."""
 
     def compare(columns):
-        seen = [[cell or "" for cell in row] for row in columns.run("FROM {rows}").fetchall()]
+        columns.fetch(range(columns.width))
+        seen = zip(*(columns.cells(c).to_pylist() for c in range(columns.width)), strict=True)
         expected = [cells for _, cells in columns.text.rows()]
         assert filled(seen) == filled(expected), path.read_bytes()
 
@@ -83,7 +84,8 @@ def compare_parsers(path):
 
     with open_file(path) as file:
         if file.format == "text":
-            read_columns(file, compare)
+            with open_columns(file) as columns:
+                compare(columns)
 
 
 def altered(rng, value):

@@ -178,11 +178,10 @@ def test_parquet_keeps_its_types(tmp_path):
         fx.read_ratings(path)
 
 
-@pytest.mark.parametrize("slice_rows", [1, 2**20])
-def test_a_folder_of_parquet_files(tmp_path, monkeypatch, slice_rows):
-    monkeypatch.setattr("fastx8.io.columns._CELLS_PER_FETCH", slice_rows)
-    monkeypatch.setattr("fastx8.io.columns._ROW_GROUP", slice_rows)
-    FRAME[:2].write_parquet(tmp_path / "a.parquet")
+@pytest.mark.parametrize("group_rows", [1, 2**20])
+def test_a_folder_of_parquet_files(tmp_path, monkeypatch, group_rows):
+    monkeypatch.setattr("fastx8.io.columns._THREADED_CELLS", group_rows)
+    FRAME[:2].write_parquet(tmp_path / "a.parquet", row_group_size=group_rows)
     FRAME[2:, ::-1].write_parquet(tmp_path / "b.parquet")
     assert rows_of(tmp_path) == ROWS
     FRAME.with_columns(user=pl.Series([1, None, 2, 3])).write_parquet(tmp_path / "c.parquet")
@@ -235,16 +234,42 @@ def test_nothing_is_unpickled(tmp_path):
         fx.read_ratings(tmp_path / "objects.npz")
 
 
-def test_reading_needs_neither_pandas_nor_arrow(file_of, tmp_path):
-    FRAME.with_columns(user=pl.lit("a", pl.Categorical)).write_parquet(tmp_path / "r.parquet")
+def test_reading_and_writing_leave_pandas_alone(file_of, tmp_path):
+    moment = pl.datetime(2024, 1, 31, time_unit="ns", time_zone="Europe/Paris")
+    frame = FRAME.with_columns(user=pl.lit("a", pl.Categorical), time=moment, tags=[1])
+    frame.write_parquet(tmp_path / "r.parquet")
     code = """
-        import sys
-        sys.modules["pandas"] = sys.modules["pyarrow"] = None
+        import io, sys
         import fastx8
-        print(*(len(fastx8.read_ratings(path)) for path in sys.argv[1:]))
+        from fastx8.io.writing import write_batches
+
+        for path in sys.argv[1:]:
+            print(len(fastx8.read_ratings(path)))
+            table = fastx8.read_table(path)
+            for format in ("csv", "json", "parquet"):
+                write_batches([table.carried | {"x": table.X[:, 0]}], io.BytesIO(), format)
+        print("pandas" in sys.modules)
     """
-    text = file_of("user,item,rating,date\na,x,5,2024-01-01\n")
-    assert run_python(code, text, tmp_path / "r.parquet").split() == ["1", "3"]
+    text = file_of('user,item,rating,date\n0,"x",5,31/01/2024\n,,,\n')
+    assert run_python(code, text, tmp_path / "r.parquet").split() == ["1", "3", "False"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_reads_what_its_parent_did(tmp_path):
+    rows = np.arange(300_000)
+    frame = pl.DataFrame({"user": rows // 50, "item": (rows % 50).astype(str), "rating": 3.5})
+    frame.write_csv(tmp_path / "r.csv")
+    frame.write_parquet(tmp_path / "r.parquet", row_group_size=50_000)
+    code = """
+        import multiprocessing, sys
+        import fastx8
+
+        paths = sys.argv[1:]
+        own = list(map(fastx8.read_ratings, paths))
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(*map(len, own + pool.map_async(fastx8.read_ratings, paths).get(60)))
+    """
+    assert run_python(code, tmp_path / "r.csv", tmp_path / "r.parquet").split() == ["300000"] * 4
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,92 @@
+"""Arrow's arrays to NumPy's and back. Arrow's own ways would import pandas, which is slow."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_ARROW_TYPES = {kind: pa.from_numpy_dtype(kind) for kind in (np.int32, np.int64, np.float32, float)}
+
+
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    types = pa.types
+    checks = types.is_floating, types.is_integer, types.is_decimal, types.is_boolean
+    return any(check(kind) for check in (*checks, types.is_duration, types.is_null))
+
+
+def to_numpy(cells: Any, dtype: Any, fill: Any = None) -> np.ndarray:
+    """Cells cast to `dtype`, with `fill` for null. Raises ArrowInvalid if one does not fit."""
+    if isinstance(cells, pa.ChunkedArray):
+        chunks = [to_numpy(chunk, dtype, fill) for chunk in cells.chunks]
+        return np.concatenate(chunks) if chunks else np.empty(0, dtype)
+    kind = _ARROW_TYPES[dtype]
+    if cells.type != kind:
+        cells = cells.view(pa.int64()) if pa.types.is_duration(cells.type) else cells
+        cells = cells.cast(kind, safe=not pa.types.is_floating(kind))
+    values = np.frombuffer(
+        cells.buffers()[1] or b"", dtype, len(cells), cells.offset * kind.byte_width
+    )
+    if not cells.null_count:
+        return values
+    if fill is None:
+        raise pa.ArrowInvalid("a cell is empty")
+    return np.where(to_mask(cells.is_valid()), values, fill)
+
+
+def to_mask(truths: Any) -> np.ndarray:
+    """Arrow's booleans, with False for null."""
+    return to_numpy(truths, np.int32, 0).astype(bool)
+
+
+def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
+    """Numbers, booleans or strings, with null where they are not `valid`."""
+    if values.dtype.kind in "OUT":
+        encoded = list(map(str.encode, values.tolist()))
+        ends = np.cumsum(np.fromiter(map(len, [b"", *encoded]), np.int64))
+        kind, buffers = pa.large_string(), [ends, b"".join(encoded)]
+    elif values.dtype == bool:
+        kind, buffers = pa.bool_(), [np.packbits(values, bitorder="little")]
+    else:
+        kind, buffers = pa.from_numpy_dtype(values.dtype), [np.ascontiguousarray(values)]
+    validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(values), [validity, *map(pa.py_buffer, buffers)])
+
+
+def as_text(cells: Any, trim: bool = True) -> Any:
+    """Cells of any type as strings. `trim` drops the spaces around them."""
+    if pa.types.is_timestamp(cells.type):
+        in_utc = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
+        texts = pc.replace_substring_regex(in_utc, r"\.0+$|(\.\d*?)0+$", r"\1")
+        return pc.utf8_replace_slice(texts, 99, 99, "+00") if cells.type.tz else texts
+    if not isinstance(cells.type, pa.BaseExtensionType) and not pa.types.is_nested(cells.type):
+        with suppress(pa.ArrowInvalid):  # from bytes that are not text
+            texts = cells.cast(pa.large_string())
+            return pc.utf8_trim_whitespace(texts) if trim else texts
+    texts = ["" if cell is None else str(cell) for cell in cells.to_pylist()]
+    return pa.chunked_array([from_numpy(np.array(texts, object))])
+
+
+def distinct(cells: pa.ChunkedArray, trim: bool = True) -> tuple[np.ndarray, list[str]]:
+    """Each cell's int32 code, and the texts that the codes index. The last is "", for null.
+
+    A text may come twice, and Parquet may list one that no cell has.
+    """
+    if pa.types.is_dictionary(cells.type):
+        coded = cells.unify_dictionaries()
+    else:
+        coded = (cells if cells.type == pa.string() else as_text(cells)).dictionary_encode()
+    texts = as_text(coded.chunk(0).dictionary, trim).to_pylist() if coded.num_chunks else []
+    codes = pa.chunked_array([chunk.indices for chunk in coded.chunks], coded.type.index_type)
+    return to_numpy(codes, np.int32, len(texts)), [*texts, ""]
+
+
+def matches(texts: Any, pattern: str) -> np.ndarray:
+    """Which texts are wholly of RE2's `pattern`, in any case."""
+    return to_mask(pc.match_substring_regex(texts, f"^(?:{pattern})$", ignore_case=True))

@@ -1,0 +1,132 @@
+"""The columns of a text file, parsed by Arrow."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from fastx8.io.arrow import from_numpy, matches, to_mask
+from fastx8.io.columns import Columns, Piece
+from fastx8.io.files import File
+from fastx8.io.names import DECIMAL_COMMA, FLOAT, GAPS
+from fastx8.io.text import TextTable
+
+_GAP_SPELLINGS = [*{spell(gap) for gap in GAPS for spell in (str, str.upper, str.title)}, " "]
+_BLOCK_BYTES = 2**20
+_BLOCK_BYTES_A_COLUMN = 2**12
+
+
+class TextColumns(Columns):
+    """Cells are strings as written, but for columns that `fetch` could parse as numbers."""
+
+    def __init__(self, file: File, decimal: str | None, **options: Any) -> None:
+        self.text = TextTable(file, **options)
+        layout = self.text.layout
+        super().__init__(file, layout.names, layout.width, decimal)
+        self._sample = list(zip(*(r for r in layout.sample if len(r) >= self.width), strict=False))
+        self._cells: dict[int, pa.ChunkedArray] = {}
+        self._kept: np.ndarray | None = None
+
+    def sample_of(self, position: int) -> list[str]:
+        return list(filter(None, self._sample[position])) if self._sample else []
+
+    def type_of(self, position: int) -> pa.DataType:
+        return self.cells(position).type
+
+    def cells(self, position: int) -> pa.ChunkedArray:
+        if position not in self._cells:
+            self.fetch([position])
+        return self._cells[position]
+
+    def pieces(self, positions: Sequence[int]) -> list[Piece]:
+        def load(place: int, row: int, cells: Any) -> Iterator[tuple[int, int, pa.Array]]:
+            for chunk in cells.chunks:
+                yield place, row, chunk
+                row += len(chunk)
+
+        step = 2**17
+        return [
+            partial(load, place, row, cells[row : row + step] if self.n_rows > step else cells)
+            for place, cells in enumerate(map(self.cells, positions))
+            for row in range(0, self.n_rows, step)
+        ]
+
+    def locate(self, position: int, row: int) -> tuple[str, str]:
+        row = row if self._kept is None else int(np.flatnonzero(self._kept)[row])
+        line, cells = next(islice(self.text.rows(), row, None), ("the last", [""] * self.width))
+        return f"line {line}", cells[position]
+
+    def fetch(self, positions: Sequence[int], numeric: Sequence[int] = ()) -> None:
+        samples = {position: self.sample_of(position) for position in numeric}
+        shown = (cell for cells in samples.values() if "," in "".join(cells) for cell in cells)
+        if self.decimal is None and any(re.fullmatch(DECIMAL_COMMA, cell) for cell in shown):
+            self.decimal = ","
+        doubles = {position for position, cells in samples.items() if _starts_with_number(cells)}
+        if positions := [position for position in positions if position not in self._cells]:
+            table = self._parse(positions, doubles)
+            table = table if self._kept is None else table.filter(from_numpy(self._kept))
+            self._cells |= zip(positions, table.columns, strict=True)
+            self.n_rows = table.num_rows
+
+    def _parse(self, positions: Sequence[int], doubles: set[int]) -> pa.Table:
+        """Some columns. What Arrow refuses is tried again as strings, or from a tidy copy."""
+        names, source = list(map(str, range(self.width))), self.text.source
+        number, string = pa.float64(), pa.string()
+        block_size = max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * self.width)
+        try:
+            return csv.read_csv(
+                pa.BufferReader(source.content),
+                csv.ReadOptions(column_names=names, block_size=block_size),
+                csv.ParseOptions(
+                    delimiter=source.separator,
+                    quote_char=source.has_quotes and '"',
+                    newlines_in_values=source.has_quotes,
+                    ignore_empty_lines=self.width > 1,
+                ),
+                csv.ConvertOptions(
+                    column_types={names[p]: number if p in doubles else string for p in positions},
+                    include_columns=[names[position] for position in positions],
+                    null_values=_GAP_SPELLINGS,
+                    decimal_point=self.decimal or ".",
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if doubles and "conversion error" in str(error):
+                return self._parse(positions, set())
+            if self.text.is_tidy:
+                raise
+        self.text.tidy()
+        return self._parse(positions, doubles)
+
+    def skip_blank_rows(self, keep_inner: bool = False) -> None:
+        fetched = sorted(self._cells.values(), key=lambda cells: cells.type == pa.string())
+        # Among numbers a null may be an NA, so only the text can tell.
+        if _blank_in_all(fetched).any():
+            kept = ~_blank_in_all(self._parse(range(self.width), set()).columns)
+            kept[: np.flatnonzero(kept).max(initial=0)] |= keep_inner
+            self._kept, self.n_rows, mask = kept, int(kept.sum()), from_numpy(kept)
+            self._cells = {position: c.filter(mask) for position, c in self._cells.items()}
+        if not self.n_rows:
+            raise self.file.error("the file holds no rows")
+
+
+def _starts_with_number(sample: list[str]) -> bool:
+    first = next((cell for cell in sample if cell.lower() not in GAPS), "0")
+    return bool(re.fullmatch(FLOAT, first.replace(",", "."), re.I))
+
+
+def _blank_in_all(columns: list[pa.ChunkedArray]) -> np.ndarray:
+    blank = np.ones(len(columns[0]), bool)
+    for cells in columns:
+        if cells.type == pa.string():
+            blank &= matches(cells, r"\s*")
+        else:
+            blank &= cells.null_count > 0 and to_mask(cells.is_null())
+        if not blank.any():
+            break
+    return blank
