@@ -26,17 +26,17 @@ def merged(merge: Callable[..., Any], parts: list[Any]) -> Any:
     return parts[0]
 
 
-class _Box:
+class Box:
     """Keeps Dask from taking a value apart."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
-def _unbox(box: _Box) -> Any:
+def _unbox(box: Box) -> Any:
     return box.value
 
 
 def shared(value: Any) -> Any:
     """One copy in the graph for all tasks. Scattered data would die with its worker."""
-    return delayed(_unbox)(_Box(value))
+    return delayed(_unbox)(Box(value))

@@ -1,4 +1,4 @@
-"""Ratings cut into blocks of whole users, which stay on the workers.
+"""Ratings cut into blocks of whole users and of whole items, which stay on the workers.
 
 Each block is the result of a graph of pure tasks, so a lost worker's blocks are rebuilt.
 """
@@ -14,10 +14,11 @@ from distributed import Client, Future, get_client, wait
 
 from fastx8._columns import as_frame, column_codes, column_values, find_column
 from fastx8._ids import IdIndex, encode
-from fastx8._kernels.ratings.grouping import Rows, count_keys
+from fastx8._kernels.ratings.grouping import Rows, count_keys, group
 from fastx8._rating_inputs import as_timestamps, as_values
 from fastx8.distributed.graphs import merged, shared, task
 from fastx8.ratings import Ratings
+from fastx8.recommend.factors import Scale, scale_of, summarise
 
 _LARGEST_BLOCK = 50_000_000
 # Solving a row costs about as much as this many of its ratings.
@@ -77,12 +78,34 @@ def _user_block(first: int, last: int, n_items: int, *pieces: list) -> Rows:
     return Ratings.from_codes(users - first, *rest, **ids)._by_user
 
 
-def _block_counts(block: Rows, n_items: int) -> tuple[np.ndarray, np.ndarray]:
-    return block.counts(), count_keys(block.partners, n_items)
+def _describe(block: Rows, n_items: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return block.counts(), count_keys(block.partners, n_items), summarise(block.values)
+
+
+def _standardised(block: Rows, scale: Scale) -> Rows:
+    return block.with_values(scale.standardise(block.values))
+
+
+def _cut_by_item(block: Rows, first_user: int, edges: list[int]) -> list:
+    by_item = group(block.partners, np.arange(edges[-1]), block.owners() + first_user, block.values)
+    items, ends = by_item.owners(), by_item.offsets[edges]
+    return [
+        (items[a:b] - first, by_item.partners[a:b].copy(), by_item.values[a:b].copy())
+        for first, (a, b) in zip(edges, pairwise(ends), strict=False)
+    ]
+
+
+def _item_block(n_items: int, *pieces: tuple) -> Rows:
+    items, users, values = map(np.concatenate, zip(*pieces, strict=True))
+    return group(items, np.arange(n_items), users, values)
 
 
 class PartitionedRatings:
-    """The result of `partition_ratings`. This process holds only the ids and their counts."""
+    """The result of `partition_ratings`. This process holds only the ids and their counts.
+
+    Pairs are (users, items). Block n of a side holds the standardised ratings of its rows from
+    `edges[n]` to `edges[n + 1]`.
+    """
 
     def __init__(self, client: Client, frame: Any, names: list) -> None:
         self.client, self.id_columns = client, names[:2]
@@ -96,20 +119,36 @@ class PartitionedRatings:
 
         n_given, n_threads = int(given_counts.sum()), max(sum(client.nthreads().values()), 1)
         n_blocks = n_threads * -(-n_given // (n_threads * _LARGEST_BLOCK))
-        self.edges = block_edges(given_counts[order], n_blocks)
-        spans, common = list(pairwise(self.edges)), (shared(self.indexes), shared(self.edges))
-        cut = [task(_cut_by_user, part, names, *common) for part in parts]
-        self.blocks = spread_over(
-            client,
-            [(_user_block, *s, item_ids.size, *(c[n] for c in cut)) for n, s in enumerate(spans)],
+        user_edges = block_edges(given_counts[order], n_blocks)
+        by_user = self._by_user(parts, names, user_edges)
+        described = [task(_describe, block, item_ids.size) for block in by_user]
+        user_counts, item_counts, summaries = zip(
+            *client.compute(described, sync=True), strict=True
         )
-        wait(self.blocks)
-        counted = client.compute(
-            [task(_block_counts, b, item_ids.size) for b in self.blocks], sync=True
-        )
-        user_counts, item_counts = zip(*counted, strict=True)
         self.counts = np.concatenate(user_counts), np.sum(item_counts, axis=0)
+        self.scale = scale_of(np.concatenate(summaries))
         self.n_replaced = n_given - len(self)
+
+        self.edges = user_edges, block_edges(self.counts[1], n_blocks)
+        by_user = spread_over(client, [(_standardised, block, self.scale) for block in by_user])
+        self.blocks = by_user, self._by_item(by_user)
+        wait(self.blocks[1])
+
+    def _by_user(self, parts: list, names: list, edges: list[int]) -> list[Future]:
+        common, n_items = (shared(self.indexes), shared(edges)), len(self.indexes[1])
+        cut = [task(_cut_by_user, part, names, *common) for part in parts]
+        spans = enumerate(pairwise(edges))
+        return spread_over(
+            self.client, [(_user_block, *s, n_items, *(c[n] for c in cut)) for n, s in spans]
+        )
+
+    def _by_item(self, by_user: list[Future]) -> list[Future]:
+        firsts, edges = self.edges
+        cut = [task(_cut_by_item, *each, edges) for each in zip(by_user, firsts, strict=False)]
+        sizes = enumerate(np.diff(edges))
+        return spread_over(
+            self.client, [(_item_block, size, *(c[n] for c in cut)) for n, size in sizes]
+        )
 
     def __len__(self) -> int:
         return int(self.counts[0].sum())

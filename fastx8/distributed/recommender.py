@@ -103,11 +103,12 @@ def recommend_to_parquet(
     parts = partition_ratings(ratings, client, **columns)
     users, items = (model.indexes[s].find(parts.indexes[s].ids) for s in (USERS, ITEMS))
     # Both sets of users are sorted, so each block of ratings answers for a run of the model's.
-    firsts = model.indexes[USERS].ids.searchsorted(parts.indexes[USERS].ids[parts.edges[1:-1]])
+    edges = parts.edges[USERS]
+    firsts = model.indexes[USERS].ids.searchsorted(parts.indexes[USERS].ids[edges[1:-1]])
     spans = pairwise([0, *firsts.tolist(), len(model.indexes[USERS])])
     common, item_codes, writes = shared(request), shared(items), []
-    for number, (block, span) in enumerate(zip(parts.blocks, spans, strict=True)):
-        own = users[parts.edges[number] : parts.edges[number + 1]]
+    for number, (block, span) in enumerate(zip(parts.blocks[USERS], spans, strict=True)):
+        own = users[edges[number] : edges[number + 1]]
         rated = () if include_rated else (block, shared(own), item_codes)
         writes.append(
             task(_write_lists, common, span, target / f"part-{number:05}.parquet", *rated)

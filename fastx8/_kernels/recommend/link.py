@@ -5,6 +5,7 @@ rows, each partner's w is normal. Partners share rows, so a scan is sequential; 
 two sides are independent, and each band of columns of each side is a task.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,9 +21,8 @@ from fastx8._kernels.runtime import (
     new_queue,
     prange,
     static,
-    thread_count,
 )
-from fastx8._kernels.runtime.vectors import LANES32, at, fma, load, prefetch, splat, sqrt, store
+from fastx8._kernels.runtime.vectors import at, fma, load, prefetch, splat, sqrt, store
 
 _AHEAD = 24
 
@@ -128,20 +128,11 @@ def _scan(
         )
 
 
-def _band_width(width: int, n_links: int) -> int:
-    """Wide bands read the ratings fewer times, and narrow ones keep more threads busy.
-
-    Columns are independent, so the choice changes no result.
-    """
-    if width % 32 == 0 and n_links * width // 32 >= thread_count():
-        return 32
-    return LANES32 if width % 16 else 16
-
-
 def scan_links(by_partner: Sequence[Rows], links: Sequence[Link]) -> None:
     """Scan each link; its `by_partner` lists, for each partner, the rows that it touches."""
     width = links[0].residuals.shape[1]
-    band = _band_width(width, len(links))
+    # Narrower bands would keep more threads busy, but those would fight over pairs of cache lines.
+    band = math.gcd(width, 32)
     offsets, rows, _ = zip(*by_partner, strict=True)
     fields = zip(*links, strict=True)
     _scan(len(links) * width // band, new_queue(), offsets, rows, *fields, static(band))

@@ -20,7 +20,10 @@ from fastx8._kernels.runtime.vectors import LANES32, at, lane, load, load_first,
 
 
 class RowPrior(NamedTuple):
-    """All float32. With W the table's width: (n, W), (W,), (n,), (n,) and (W, W) or (0, W)."""
+    """All float32. With W the table's width: (n, W), (W,), (n,), (n,) and (W, W).
+
+    `means` and `shared` may have no rows, for zeros.
+    """
 
     means: np.ndarray
     precision: np.ndarray
@@ -122,7 +125,8 @@ def _solve_tasks(
             # wΣt² + |z|² - |y|² + xᵀP(2μ - x), where y = L⁻¹b and Lᵀx = y + z.
             error = load(systems, targets + size * LANES32, LANES32)
 
-            _to_lanes(prior_means, first, count, rows, centre)
+            if prior_means.size:
+                _to_lanes(prior_means, first, count, rows, centre)
             strength = load_first(prior_weights, first, count, LANES32)
             for j in range(size):
                 pull = strength * at(precision, j)

@@ -11,7 +11,8 @@ import numpy as np
 from fastx8._kernels.runtime import kernel
 from fastx8._kernels.runtime.vectors import LANES32, LANES64, convert, fma, load, store
 
-_CACHE_LINE_FLOATS = 16
+# CPUs fetch cache lines in pairs.
+_ALIGNMENT_FLOATS = 32
 _LEAST_TASK_WORK = 100_000
 _MOST_TASKS = 512
 
@@ -27,8 +28,8 @@ def table_width(n_factors: int) -> int:
 def aligned_zeros(*shape: int) -> np.ndarray:
     """float32 zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    spare = np.zeros(size + _CACHE_LINE_FLOATS, np.float32)
-    start = -(spare.ctypes.data // spare.itemsize) % _CACHE_LINE_FLOATS
+    spare = np.zeros(size + _ALIGNMENT_FLOATS, np.float32)
+    start = -(spare.ctypes.data // spare.itemsize) % _ALIGNMENT_FLOATS
     return spare[start : start + size].reshape(shape)
 
 

@@ -30,7 +30,7 @@ class AlternatingLeastSquares(Solver):
     def solve(self, index: int) -> np.ndarray:
         side, counts = self.sides[index], self.data.counts[index]
         means = side.table[:-1]
-        prior = side.prior(counts, np.zeros_like(means), np.ones(counts.size, np.float32))
+        prior = side.prior(counts, means[:0], np.ones(counts.size, np.float32))
         return self.data.solve(index, self.leads[1 - index], self.n_factors, prior, means)
 
     def sweep(self) -> float:
