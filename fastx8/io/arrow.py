@@ -8,17 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _ARROW_TYPES = {kind: pa.from_numpy_dtype(kind) for kind in (np.int32, np.int64, np.float32, float)}
+_NUMERIC = {
+    kind.id
+    for kind in (pa.float16(), pa.float32(), pa.float64(), pa.bool_(), pa.duration("s"), pa.null())
+}
+_TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
 
 
 def is_text(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return (kind.value_type if isinstance(kind, pa.DictionaryType) else kind).id in _TEXT
 
 
 def is_numeric(kind: pa.DataType) -> bool:
-    types = pa.types
-    checks = types.is_floating, types.is_integer, types.is_decimal, types.is_boolean
-    return any(check(kind) for check in (*checks, types.is_duration, types.is_null))
+    return kind.id in _NUMERIC or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
 def to_numpy(cells: Any, dtype: Any, fill: Any = None) -> np.ndarray:

@@ -17,9 +17,10 @@ from fastx8.io.names import plain
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 # Starting threads takes longer than converting fewer cells.
 _THREADED_CELLS = 2**17
+PIECE_CELLS = 2**16
 
-# Loads some cells, as Arrow arrays, each with its column's place among those asked for and its row.
-Piece = Callable[[], Iterator[tuple[int, int, Any]]]
+# Gives which of the columns asked for, from which row, and their cells end to end in one array.
+Piece = Callable[[], Iterator[tuple[slice, int, Any]]]
 
 
 class Columns(ABC):
@@ -57,8 +58,10 @@ class Columns(ABC):
         """How messages name a row, and the text of its cell."""
 
     @abstractmethod
-    def fetch(self, positions: Sequence[int], numeric: Sequence[int] = ()) -> None:
-        """Say which columns will be read, and which of them probably as numbers."""
+    def fetch(
+        self, positions: Sequence[int], floats: Sequence[int] = (), integers: Sequence[int] = ()
+    ) -> None:
+        """Say which columns will be read, and which of them may hold floats or integers."""
 
     @abstractmethod
     def skip_blank_rows(self, keep_inner: bool = False) -> None:
@@ -69,8 +72,10 @@ class Columns(ABC):
         gathered = np.empty((len(positions), self.n_rows), dtype)
 
         def fill(piece: Piece) -> None:
-            for place, row, cells in piece():
-                gathered[place, row : row + len(cells)] = convert(cells)
+            for places, row, cells in piece():
+                target = gathered[places, row:]
+                values = convert(cells).reshape(len(target), -1)
+                target[:, : values.shape[1]] = values
 
         in_threads(fill, self.pieces(positions), gathered.size)
         return gathered

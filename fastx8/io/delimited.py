@@ -11,12 +11,15 @@ import pyarrow as pa
 from pyarrow import csv
 
 from fastx8.io.arrow import from_numpy, matches, to_mask
-from fastx8.io.columns import Columns, Piece
+from fastx8.io.columns import PIECE_CELLS, Columns, Piece
 from fastx8.io.files import File
 from fastx8.io.names import DECIMAL_COMMA, FLOAT, GAPS
 from fastx8.io.text import TextTable
 
 _GAP_SPELLINGS = [*{spell(gap) for gap in GAPS for spell in (str, str.upper, str.title)}, " "]
+_FLOAT, _INTEGER, _STRING = pa.float64(), pa.int64(), pa.string()
+_FLOAT_TEXT = re.compile(FLOAT, re.I)
+_INTEGERS = re.compile(r"-?[0-9]{1,19}(?:,-?[0-9]{1,19})*")
 _BLOCK_BYTES = 2**20
 _BLOCK_BYTES_A_COLUMN = 2**12
 
@@ -44,39 +47,44 @@ class TextColumns(Columns):
         return self._cells[position]
 
     def pieces(self, positions: Sequence[int]) -> list[Piece]:
-        def load(place: int, row: int, cells: Any) -> Iterator[tuple[int, int, pa.Array]]:
-            for chunk in cells.chunks:
-                yield place, row, chunk
-                row += len(chunk)
+        def load(start: int, row: int) -> Iterator[tuple[slice, int, pa.Array]]:
+            columns = (self.cells(position) for position in positions[start : start + step])
+            if self.n_rows > PIECE_CELLS:
+                columns = (cells.slice(row, PIECE_CELLS) for cells in columns)
+            chunks = [chunk for cells in columns for chunk in cells.chunks]
+            yield slice(start, start + step), row, pa.concat_arrays(chunks)
 
-        step = 2**17
-        return [
-            partial(load, place, row, cells[row : row + step] if self.n_rows > step else cells)
-            for place, cells in enumerate(map(self.cells, positions))
-            for row in range(0, self.n_rows, step)
-        ]
+        step, rows = max(PIECE_CELLS // self.n_rows, 1), range(0, self.n_rows, PIECE_CELLS)
+        return [partial(load, n, row) for n in range(0, len(positions), step) for row in rows]
 
     def locate(self, position: int, row: int) -> tuple[str, str]:
         row = row if self._kept is None else int(np.flatnonzero(self._kept)[row])
         line, cells = next(islice(self.text.rows(), row, None), ("the last", [""] * self.width))
         return f"line {line}", cells[position]
 
-    def fetch(self, positions: Sequence[int], numeric: Sequence[int] = ()) -> None:
-        samples = {position: self.sample_of(position) for position in numeric}
+    def fetch(
+        self, positions: Sequence[int], floats: Sequence[int] = (), integers: Sequence[int] = ()
+    ) -> None:
+        samples = {position: self.sample_of(position) for position in floats}
         shown = (cell for cells in samples.values() if "," in "".join(cells) for cell in cells)
         if self.decimal is None and any(re.fullmatch(DECIMAL_COMMA, cell) for cell in shown):
             self.decimal = ","
-        doubles = {position for position, cells in samples.items() if _starts_with_number(cells)}
+        types = {p: _FLOAT for p, cells in samples.items() if _starts_with_number(cells)}
+        whole = [p for p in integers if _INTEGERS.fullmatch(",".join(self.sample_of(p)))]
+        if whole and self.text.has_plain_integers():
+            types |= dict.fromkeys(whole, _INTEGER)
         if positions := [position for position in positions if position not in self._cells]:
-            table = self._parse(positions, doubles)
+            table = self._parse(positions, types)
+            # The null may be an id such as NA.
+            if any(cells.null_count and cells.type == _INTEGER for cells in table.columns):
+                table = self._parse(positions, {p: types[p] for p in types.keys() - whole})
             table = table if self._kept is None else table.filter(from_numpy(self._kept))
             self._cells |= zip(positions, table.columns, strict=True)
             self.n_rows = table.num_rows
 
-    def _parse(self, positions: Sequence[int], doubles: set[int]) -> pa.Table:
+    def _parse(self, positions: Sequence[int], types: dict[int, pa.DataType]) -> pa.Table:
         """Some columns. What Arrow refuses is tried again as strings, or from a tidy copy."""
         names, source = list(map(str, range(self.width))), self.text.source
-        number, string = pa.float64(), pa.string()
         block_size = max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * self.width)
         try:
             return csv.read_csv(
@@ -89,25 +97,26 @@ class TextColumns(Columns):
                     ignore_empty_lines=self.width > 1,
                 ),
                 csv.ConvertOptions(
-                    column_types={names[p]: number if p in doubles else string for p in positions},
+                    column_types={names[p]: types.get(p, _STRING) for p in positions},
                     include_columns=[names[position] for position in positions],
                     null_values=_GAP_SPELLINGS,
                     decimal_point=self.decimal or ".",
                 ),
             )
         except pa.ArrowInvalid as error:
-            if doubles and "conversion error" in str(error):
-                return self._parse(positions, set())
+            if types and "conversion error" in str(error):
+                return self._parse(positions, {})
             if self.text.is_tidy:
                 raise
         self.text.tidy()
-        return self._parse(positions, doubles)
+        return self._parse(positions, types)
 
     def skip_blank_rows(self, keep_inner: bool = False) -> None:
-        fetched = sorted(self._cells.values(), key=lambda cells: cells.type == pa.string())
+        fetched = list(self._cells.values())
+        has_full = any(cells.type != _STRING and not cells.null_count for cells in fetched)
         # Among numbers a null may be an NA, so only the text can tell.
-        if _blank_in_all(fetched).any():
-            kept = ~_blank_in_all(self._parse(range(self.width), set()).columns)
+        if not has_full and _blank_in_all(fetched).any():
+            kept = ~_blank_in_all(self._parse(range(self.width), {}).columns)
             kept[: np.flatnonzero(kept).max(initial=0)] |= keep_inner
             self._kept, self.n_rows, mask = kept, int(kept.sum()), from_numpy(kept)
             self._cells = {position: c.filter(mask) for position, c in self._cells.items()}
@@ -117,16 +126,13 @@ class TextColumns(Columns):
 
 def _starts_with_number(sample: list[str]) -> bool:
     first = next((cell for cell in sample if cell.lower() not in GAPS), "0")
-    return bool(re.fullmatch(FLOAT, first.replace(",", "."), re.I))
+    return bool(_FLOAT_TEXT.fullmatch(first.replace(",", ".")))
 
 
 def _blank_in_all(columns: list[pa.ChunkedArray]) -> np.ndarray:
     blank = np.ones(len(columns[0]), bool)
     for cells in columns:
-        if cells.type == pa.string():
-            blank &= matches(cells, r"\s*")
-        else:
-            blank &= cells.null_count > 0 and to_mask(cells.is_null())
+        blank &= matches(cells, r"\s*") if cells.type == _STRING else to_mask(cells.is_null())
         if not blank.any():
             break
     return blank

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -14,9 +13,8 @@ import pyarrow.compute as pc
 from fastx8._ids import encode
 from fastx8.io.arrow import as_text, distinct, from_numpy, is_numeric, is_text, matches, to_numpy
 from fastx8.io.columns import Columns
-from fastx8.io.names import DECIMAL_COMMA, FLOAT, GAPS
+from fastx8.io.names import DECIMAL_COMMA, FLOAT, GAPS, INTEGER
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _GAP = "|".join(map(re.escape, GAPS))
 # A number however it is written, with or without a unit: 12, 1.234,5, 45%, 12 ms, $3, true.
 _MEASUREMENT = (
@@ -55,7 +53,7 @@ def text(columns: Columns, position: int) -> np.ndarray:
 def as_written(texts: list[str]) -> np.ndarray:
     """Ids from text: integers if each is one, with no leading zero to lose; else the strings."""
     digits = (text.removesuffix(".0") for text in texts)
-    if all(_INTEGER.fullmatch(text) and abs(int(text)) < 2**63 for text in digits):
+    if all(INTEGER.fullmatch(text) and abs(int(text)) < 2**63 for text in digits):
         return np.array([int(text.removesuffix(".0")) for text in texts], np.int64)
     return np.array(texts, object)
 
@@ -68,8 +66,7 @@ def ids(columns: Columns, position: int) -> tuple[np.ndarray, np.ndarray]:
         exact = 2 ** (np.finfo(values.dtype).nmant + 1)  # larger ones have run together
         columns.refuse(position, (values != np.floor(values)) | (abs(values) >= exact), need)
         return encode(values, "ids")
-    first = columns.sample_of(position)[:1] if columns.is_text else []
-    if pa.types.is_integer(kind) or any(map(_INTEGER.fullmatch, first)):
+    if pa.types.is_integer(kind):
         with suppress(pa.ArrowInvalid):
             return encode(integers(columns, position), "ids")
 
@@ -89,22 +86,8 @@ def ids(columns: Columns, position: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def integers(columns: Columns, position: int) -> np.ndarray:
-    """Raises ArrowInvalid unless each cell is an integer, written as Python would write it."""
-    return columns.gather([position], _plain_integers, np.int64)[0]
-
-
-def _plain_integers(cells: Any) -> np.ndarray:
-    values = to_numpy(cells, np.int64)
-    if cells.type == pa.string():
-        # Arrow also reads 007, -07, +7 and 0x7, all of which start below "1".
-        _, ends, characters = cells.buffers()
-        starts = np.frombuffer(ends, np.int32, len(cells), 4 * cells.offset)
-        odd = np.flatnonzero(np.frombuffer(characters, np.uint8).take(starts) < ord("1"))
-        if odd.size:
-            respelled = from_numpy(values[odd]).cast(pa.string())
-            if not respelled.equals(cells.take(from_numpy(odd))):
-                raise pa.ArrowInvalid("an integer is not written plainly")
-    return values
+    """Raises ArrowInvalid unless each cell is an int64."""
+    return columns.gather([position], partial(to_numpy, dtype=np.int64), np.int64)[0]
 
 
 def numbers(

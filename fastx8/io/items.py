@@ -75,7 +75,7 @@ def _from_columns(columns: Columns, item: Any, title: Any) -> tuple[np.ndarray, 
         if column is None:
             raise _no_column(columns.file, role, columns.names or [])
         at.append(columns.position_of(column, role))
-    columns.fetch(at)
+    columns.fetch(at, integers=[] if at[0] == at[1] else at[:1])
     columns.skip_blank_rows()
     codes, ids = fields.ids(columns, at[0])
     return ids[codes], fields.text(columns, at[1]).tolist()

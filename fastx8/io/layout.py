@@ -63,8 +63,7 @@ def find_layout(
         and all(re.match(r"\d+[ \xa0]+[^\s,;|]|\s*$", line) for line in lines)
     ):
         separator = ID_AND_TITLE
-    separator = separator or _find_separator(lines)
-    rows = _filled_rows(lines, separator)
+    separator, rows = _split_sample(lines, separator)
     if not rows:
         raise file.error("the file holds no rows")
     width = _usual_width(rows)[0]
@@ -97,11 +96,15 @@ def find_layout(
 
 
 def _filled_rows(lines: list[str], separator: str, quoted: bool = True) -> list[Row]:
+    text = "".join(lines)
+    if text.isascii() and not any(mark in text for mark in '" \t'):  # nothing to unquote or strip
+        split = enumerate([line.rstrip("\r\n").split(separator) for line in lines], 1)
+        return [row for row in split if any(row[1])]
     rows: list[Row] = []
     try:
         for line, cells in split_rows(lines, separator, quoted):
-            if not is_blank(cells):
-                rows.append((line, [cell.strip() for cell in cells]))
+            if any(cells := [*map(str.strip, cells)]):
+                rows.append((line, cells))
     except csv.Error:  # a stray quote, or the sample's end inside a cell
         if len(rows) < max(2, len(lines) // 2):
             return _filled_rows(lines, separator, quoted=False)
@@ -110,21 +113,22 @@ def _filled_rows(lines: list[str], separator: str, quoted: bool = True) -> list[
 
 def _usual_width(rows: list[Row]) -> tuple[int, int]:
     """The commonest number of cells, and how many rows have it. A tie goes to the lower rows."""
-    widths = Counter(len(cells) for _, cells in reversed(rows)).most_common(1)
+    widths = Counter([len(cells) for _, cells in reversed(rows)]).most_common(1)
     return widths[0] if widths else (0, 0)
 
 
-def _find_separator(lines: list[str]) -> str:
-    def merit(separator: str) -> float:
-        if not any(separator in line for line in lines):
-            return 0
-        rows = _filled_rows(lines, separator)
-        width, n_rows = _usual_width(rows)
+def _split_sample(lines: list[str], separator: str | None) -> tuple[str, list[Row]]:
+    """The given separator or the one that fits best, and the rows that it makes."""
+    text, best, found = "".join(lines), 0.0, None
+    for candidate in () if separator else _SEPARATORS:
         # Timestamps and titles hold spaces, so spaces count only where nothing else will do.
-        return (width > 1) * n_rows * (0.5 if separator == " " else 1)
-
-    best = max(_SEPARATORS, key=merit)
-    return best if merit(best) else ","
+        weight = 0.5 if candidate == " " else 1
+        if weight * len(lines) > best and candidate in text:
+            rows = _filled_rows(lines, candidate)
+            width, n_rows = _usual_width(rows)
+            if width > 1 and weight * n_rows > best:
+                best, found = weight * n_rows, (candidate, rows)
+    return found or (separator or ",", _filled_rows(lines, separator or ","))
 
 
 def _numeric_columns(rows: list[Row], width: int) -> set[int]:

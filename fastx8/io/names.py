@@ -15,6 +15,7 @@ _USUAL = {*TITLES, *LABELS, *ROW_KEYS, *(name for role in USUAL_NAMES.values() f
 
 GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
 NUMBER = re.compile(r"[-+]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|inf|infinity)", re.I)
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 # These two are patterns for both Python and Arrow.
 FLOAT = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)"
 # Unlike 1,234, these cannot be read as thousands.

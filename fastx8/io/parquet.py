@@ -10,11 +10,10 @@ import pyarrow.parquet as pq
 
 from fastx8._validation import require_memory
 from fastx8.io.arrow import as_text, is_text
-from fastx8.io.columns import Columns, Piece, in_threads
+from fastx8.io.columns import PIECE_CELLS, Columns, Piece, in_threads
 from fastx8.io.files import File
 
 _SAMPLE_ROWS = 100
-_PIECE_CELLS = 2**17
 _OPEN_FILES = 16
 
 
@@ -78,21 +77,24 @@ class ParquetColumns(Columns):
         return pa.chunked_array([chunk for part in parts for chunk in part.chunks], kind)
 
     def pieces(self, positions: Sequence[int]) -> list[Piece]:
-        def load(group: tuple, start: int, stop: int) -> Iterator[tuple[int, int, pa.Array]]:
+        def load(group: tuple, start: int, stop: int) -> Iterator[tuple[slice, int, Any]]:
             for place, column in enumerate(self._read(group, positions[start:stop]), start):
-                yield place, group[2], column.chunk(0) if column.num_chunks == 1 else column
+                cells = column.chunk(0) if column.num_chunks == 1 else column
+                yield slice(place, place + 1), group[2], cells
 
         return [
             partial(load, group, start, start + step)
             for group in self._groups
-            for step in [max(_PIECE_CELLS // group[3], 1)]
+            for step in [max(PIECE_CELLS // group[3], 1)]
             for start in range(0, len(positions), step)
         ]
 
     def locate(self, position: int, row: int) -> tuple[str, str]:
         return f"row {row + 1}", as_text(self.cells(position)[row : row + 1])[0].as_py() or ""
 
-    def fetch(self, positions: Sequence[int], numeric: Sequence[int] = ()) -> None:
+    def fetch(
+        self, positions: Sequence[int], floats: Sequence[int] = (), integers: Sequence[int] = ()
+    ) -> None:
         """Parquet can read any column alone."""
 
     def skip_blank_rows(self, keep_inner: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Ratings from a file: one a row, or as a matrix."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastx8._ids import encode
 from fastx8._rating_inputs import as_values, matrix_entries
 from fastx8._validation import check_choice
 from fastx8.io.arrays import main_variable, pick_variable, read_arrays
-from fastx8.io.columns import Columns, open_columns
+from fastx8.io.columns import Columns, in_threads, open_columns
 from fastx8.io.files import File, StrPath, open_file
 from fastx8.io.names import GAPS, NUMBER, first_named, is_usual
 from fastx8.ratings import Ratings
@@ -104,9 +105,9 @@ def _from_rows(columns: Columns, given: dict[str, Any]) -> list[Any]:
     from fastx8.io.times import times
 
     at = _positions(columns, given)
-    columns.fetch(list(at.values()), [at["rating"]])
+    columns.fetch(list(at.values()), [at["rating"]], [at[r] for r in at if r != "rating"])
     columns.skip_blank_rows()
-    read: list[Any] = [fields.ids(columns, at["user"]), fields.ids(columns, at["item"])]
+    read = in_threads(partial(fields.ids, columns), [at["user"], at["item"]], columns.n_rows)
     (values,) = fields.numbers(columns, [at["rating"]], gaps=False)
     with columns.file.naming():
         read.append(values := as_values(values, "the ratings"))

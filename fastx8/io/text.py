@@ -3,22 +3,23 @@
 import csv
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
-from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fastx8.io.arrow import matches
+from fastx8.io.columns import in_threads
 from fastx8.io.files import File
 from fastx8.io.layout import ID_AND_TITLE, Row, find_layout, is_blank, split_rows
 
 MAX_LINE_BYTES = 2**20
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 2**16
+_SCAN_BYTES = 2**19
 _UTF_8 = "utf-8-sig"
 _UNIT_SEPARATOR = "\x1f"
 
@@ -45,7 +46,8 @@ class TextTable:
         if separator is not None and not re.fullmatch(r"[\t !#-~]{1,4}", str(separator)):
             raise ValueError(f"separator must be 1 to 4 ASCII characters; got {separator!r}")
         self.file = file
-        self.encoding = encoding or _encoding_of(file)
+        content = _mapped(file.path)
+        self.encoding = encoding or _encoding_of(content)
         lines = self._first_lines()
         self.layout = find_layout(file, lines, separator, header, titles)
         separator = self.layout.separator
@@ -54,19 +56,17 @@ class TextTable:
             self.tidy()
         elif self.quoted and self.encoding == _UTF_8:
             top = "".join(lines[: self.layout.first_line - 1])
-            self._use(file.path, separator, len(top.encode()))
+            self._use(content, separator, len(top.encode()))
         else:
             self._recode()
 
-    def _use(self, path: Path, separator: str, start: int = 0) -> None:
-        """Make a file from byte `start` the source, unless Arrow would misread its quotes."""
-        if not path.stat().st_size:
+    def _use(self, content: pa.Buffer, separator: str, start: int = 0) -> None:
+        """Make the bytes from `start` the source, unless Arrow would misread its quotes."""
+        if not content.size:
             raise self.file.error("the file holds no rows")
-        with open(path, "rb") as stream, mmap(stream.fileno(), 0, access=ACCESS_READ) as view:
-            start += len(BOM_UTF8) * (view[:3] == BOM_UTF8)
-            has_quotes = (self.quoted or self.is_tidy) and view.find(b'"', start) >= 0
-        with pa.memory_map(str(path)) as mapped:
-            self.source = Source(mapped.read_buffer()[start:], separator, has_quotes)
+        content = content[start + len(BOM_UTF8) * (content[:3].to_pybytes() == BOM_UTF8) :]
+        has_quotes = (self.quoted or self.is_tidy) and _any_block(content, lambda b: ord('"') in b)
+        self.source = Source(content, separator, has_quotes)
         if has_quotes and not self.is_tidy and not _is_well_quoted(self.source):
             self.tidy()
 
@@ -84,7 +84,7 @@ class TextTable:
                     target.write(block.replace(old, new).encode())
         except UnicodeError:
             return self.tidy()  # which finds the line
-        self._use(copy, new)
+        self._use(_mapped(copy), new)
 
     def _open(self) -> TextIO:
         try:
@@ -119,6 +119,14 @@ class TextTable:
             if n_filled >= _SAMPLE_LINES or size > _SAMPLE_BYTES * (1 if n_filled > 4 else 64):
                 break
         return lines
+
+    def has_plain_integers(self) -> bool:
+        """Whether no cell is spelled like 007, -0, +7 or 0x7, which Arrow reads as integers."""
+        content, separator, _ = self.source
+        first, last = content[:2].to_pybytes(), content[max(content.size - 2, 0) :].to_pybytes()
+        if separator in "./0123456789" or re.match(rb"0[0-9xX]", first) or last == b"-0":
+            return False
+        return not _any_block(content, _has_odd_integer)
 
     def rows(self) -> Iterator[Row]:
         """The rows that Arrow sees, each with its line."""
@@ -156,7 +164,30 @@ class TextTable:
             self.quoted = False  # files with these separators often take a quote as plain text
             return self.tidy()
         self.is_tidy = True
-        self._use(copy, ",")
+        self._use(_mapped(copy), ",")
+
+
+def _mapped(path: Path) -> pa.Buffer:
+    with pa.memory_map(str(path)) as mapped:
+        return mapped.read_buffer()
+
+
+def _any_block(content: pa.Buffer, test: Callable[[np.ndarray], Any]) -> bool:
+    """Whether `test` holds for some stretch of the bytes. Each overlaps the next by two."""
+    text = np.frombuffer(content, np.uint8)
+    blocks = [text[start : start + _SCAN_BYTES + 2] for start in range(0, text.size, _SCAN_BYTES)]
+    return any(in_threads(test, blocks, text.size // 16))
+
+
+def _has_odd_integer(block: np.ndarray) -> bool:
+    outside = block[:-2] - ord(".") > ord("9") - ord(".")
+    zeros = np.flatnonzero((block[1:-1] == ord("0")) & outside)
+    if zeros.size:
+        before, after = block[zeros], block[zeros + 2]
+        padded = (after - ord("0") < 10) | (after | 32 == ord("x"))
+        if (padded | (before == ord("-")) & (after != ord("."))).any():
+            return True
+    return ord("+") in block
 
 
 def _is_well_quoted(source: Source) -> bool:
@@ -166,17 +197,16 @@ def _is_well_quoted(source: Source) -> bool:
     cell = f'(?:"(?:[^"]|"")*"|{padding}(?:[^" {end}][^{end}]*)?)'
     bounds = pa.py_buffer(np.array([0, source.content.size], np.int64))
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, bounds, source.content])
-    return matches(whole, f"{cell}(?:[{end}]{cell})*")[0]
+    return pc.match_substring_regex(whole, f"^{cell}(?:[{end}]{cell})*$")[0].as_py()
 
 
-def _encoding_of(file: File) -> str:
-    with open(file.path, "rb") as stream:
-        start = stream.read(MAX_LINE_BYTES) + stream.readline(MAX_LINE_BYTES)
+def _encoding_of(content: pa.Buffer) -> str:
+    start = content[:MAX_LINE_BYTES].to_pybytes()
     if start.isascii() and b"\0" not in start:  # guessing takes longer than reading a small file
         return _UTF_8
     from charset_normalizer import from_bytes
 
-    if start.endswith(b"\n"):  # in UTF-16 that may be half a character
-        start = start[: len(start) // 2 * 2]
+    if content.size > len(start):  # not half a character, in UTF-8 or in UTF-16
+        start = start[: (start.rfind(b"\n") + 1) // 2 * 2] or start
     guess = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     return guess.encoding if guess and guess.encoding != "utf_8" else _UTF_8
