@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.io
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import fastx8 as fx
@@ -65,6 +65,9 @@ def test_gradient_check(seed):
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.sampled_from([1, 3, 10, 37]), st.floats(0, 1))
+@example(40, 7001, 3, 0.08)  # large enough that the users, the items or both are cut into panels
+@example(7001, 40, 3, 0.08)
+@example(4100, 4200, 3, 0.08)
 def test_matches_dense_formulas(n_items, n_users, k, density):
     rng = np.random.default_rng(n_items)
     X, Theta, Y = (rng.normal(size=s) for s in ((n_items, k), (n_users, k), (n_items, n_users)))

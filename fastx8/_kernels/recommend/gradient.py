@@ -1,16 +1,19 @@
-"""The textbook's cost and gradient in float64, over observed ratings alone."""
+"""The textbook's cost and gradient in float64, over observed ratings alone.
+
+Where one side's factors outgrow the cache, they are cut into panels, and the other side's gradient
+is summed one panel at a time.
+"""
 
 import numpy as np
 
 from fastx8._kernels.arrays import read_only
-from fastx8._kernels.ratings.grouping import Rows
+from fastx8._kernels.ratings.grouping import Rows, group, offsets_from, transpose
 from fastx8._kernels.recommend.tables import split_rows
 from fastx8._kernels.runtime import (
     claim,
     helper,
     inline,
     kernel,
-    new_queue,
     prange,
     static,
     thread_count,
@@ -32,6 +35,9 @@ _BATCH = 128
 # Factors beyond this many outgrow the nearer caches; for fewer, a prefetch only costs time.
 _CACHED_VALUES = 2**17
 _AHEAD = 32
+_LEAST_PANEL = 2048
+# A visit to a row has a fixed cost, so on average it must find this many ratings in the panel.
+_LEAST_RUN = 128
 
 
 @inline
@@ -62,11 +68,13 @@ def _rows_gradient(
     own: np.ndarray,
     other: np.ndarray,
     weights: tuple[float, float, float],
+    base: np.ndarray,
+    far: bool,
     errors: np.ndarray,
     out: np.ndarray,
     k: int,
 ) -> float:
-    """Write `keep` times the factors plus `step` times their gradient; return the rows' cost."""
+    """Write `keep` times `base` plus `step` times the gradient; return the rows' cost."""
     reg, keep, step = weights
     squares, squared_errors, squared_factors = splat(0.0, 4), 0.0, 0.0
     for row in range(first, last):
@@ -78,7 +86,7 @@ def _rows_gradient(
             count = min(stop - start, _BATCH) & ~3
             n = 0
             while n < count:
-                if other.size > _CACHED_VALUES:
+                if far:
                     _fetch_ahead(other, partners, start + n, k)
                 a, b, c, d = _four_rows(other, partners, start + n, k)
                 four = row_totals(
@@ -100,14 +108,15 @@ def _rows_gradient(
             error = total(products(x, a, 4)) - at(values, entry)
             even, squared_errors = fma(a, error, even), squared_errors + error * error
         squared_factors += total(products(x, x, 4))
-        store(out, row * k, fma(even + odd, step, x * keep))
+        store(out, row * k, fma(even + odd, step, load(base, row * k, k) * keep))
     # Both sides see every error, so each claims half.
     return (total(squares) + squared_errors) / 4 + reg * squared_factors / 2
 
 
 @helper
-def _gradient_tasks(
+def _panel_tasks(
     queue: np.ndarray,
+    panel: int,
     tasks: np.ndarray,
     offsets: tuple,
     partners: tuple,
@@ -121,26 +130,30 @@ def _gradient_tasks(
     errors = np.empty(_BATCH)
     for task in claim(queue, len(tasks)):
         side, first, last = tasks[task, 0], tasks[task, 1], tasks[task, 2]
-        own, other = factors[side], factors[1 - side]
-        costs[task] = _rows_gradient(
-            first,
-            last,
-            offsets[side],
-            partners[side],
-            values[side],
-            own,
-            other,
-            weights,
-            errors,
-            outs[side],
-            k,
-        )
+        own, other, out = factors[side], factors[1 - side], outs[side]
+        n_panels = (offsets[side].size - 1) // len(own)
+        if panel < n_panels:
+            costs[task] += _rows_gradient(
+                first,
+                last,
+                offsets[side][panel * len(own) :],
+                partners[side],
+                values[side],
+                own,
+                other,
+                (0.0, 1.0, weights[2]) if panel else weights,
+                out if panel else own,
+                other.size > _CACHED_VALUES * n_panels,
+                errors,
+                out,
+                k,
+            )
 
 
 @kernel(lambda n_workers, *_: 10**6 * (n_workers - 1))
 def _gradient(
     n_workers: int,
-    queue: np.ndarray,
+    queues: np.ndarray,
     tasks: np.ndarray,
     offsets: tuple,
     partners: tuple,
@@ -151,16 +164,33 @@ def _gradient(
     costs: np.ndarray,
     k: int,
 ) -> None:
-    for _ in prange(n_workers):
-        _gradient_tasks(queue, tasks, offsets, partners, values, factors, weights, outs, costs, k)
+    for panel in range(len(queues)):
+        queue = queues[panel]
+        for _ in prange(n_workers):
+            _panel_tasks(
+                queue, panel, tasks, offsets, partners, values, factors, weights, outs, costs, k
+            )
+
+
+def _in_panels(rows: Rows, n_partners: int) -> Rows:
+    """Row `panel * n_rows + r` holds row r's ratings with the partners in that panel."""
+    n_rows = rows.offsets.size - 1
+    n_panels = min(n_partners // _LEAST_PANEL, rows.values.size // (_LEAST_RUN * n_rows))
+    if n_panels < 2:
+        return rows
+    keys = rows.partners // -(-n_partners // n_panels) * n_rows + rows.owners()
+    return group(keys, np.arange(n_panels * n_rows), rows.partners, rows.values)
 
 
 class Objective:
     """The cost on one set of ratings, with its work split once."""
 
-    def __init__(self, by_item: Rows, by_user: Rows) -> None:
-        self._rows = tuple(zip(by_item, by_user, strict=True))
-        ranges = [split_rows(rows.offsets, 24, 400) for rows in (by_item, by_user)]
+    def __init__(self, by_user: Rows, n_items: int) -> None:
+        n_users = by_user.offsets.size - 1
+        sides = _in_panels(transpose(by_user, n_items), n_users), _in_panels(by_user, n_items)
+        counts = sides[0].counts().reshape(-1, n_items), sides[1].counts().reshape(-1, n_users)
+        ranges = [split_rows(offsets_from(c.sum(axis=0) // len(c)), 24, 400) for c in counts]
+        self._rows, self._n_panels = tuple(zip(*sides, strict=True)), max(map(len, counts))
         self._tasks = np.concatenate(
             [np.insert(r, 0, side, axis=1) for side, r in enumerate(ranges)]
         )
@@ -170,8 +200,9 @@ class Objective:
     ) -> tuple[float, np.ndarray, np.ndarray]:
         """The cost here, and both gradients or, given a rate, both sets of factors a step on."""
         weights = (reg, 0.0, 1.0) if learning_rate is None else (reg, 1.0, -learning_rate)
-        outs, costs = (np.empty(items.shape), np.empty(users.shape)), np.empty(len(self._tasks))
-        plan = min(thread_count(), costs.size - 1), new_queue(), self._tasks
+        outs, costs = (np.empty(items.shape), np.empty(users.shape)), np.zeros(len(self._tasks))
+        queues = np.zeros((self._n_panels, 1), np.int64)
+        plan = min(thread_count(), costs.size - 1), queues, self._tasks, *self._rows
         factors = read_only(items), read_only(users)
-        _gradient(*plan, *self._rows, factors, weights, outs, costs, static(items.shape[1]))
+        _gradient(*plan, factors, weights, outs, costs, static(items.shape[1]))
         return sum(costs.tolist()), *outs

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import transpose
 from fastx8._kernels.recommend.gradient import Objective
 from fastx8.recommend.factors import PINNED, Factorisation, Side
 from fastx8.recommend.settings import Settings
@@ -31,7 +30,7 @@ class GradientDescent(Solver):
         counts = ratings.item_counts
         self.item_means = np.where(counts > 0, sums / counts.clip(1), scale.mean)
         by_user = ratings._by_user.with_values(ratings.values - self.item_means[ratings.item_codes])
-        self.objective = Objective(transpose(by_user, ratings.n_items), by_user)
+        self.objective = Objective(by_user, ratings.n_items)
         self.upcoming = [
             self.rng.standard_normal((c.size, self.n_factors)) * (c > 0)[:, None]
             for c in reversed(data.counts)
