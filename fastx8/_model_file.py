@@ -5,6 +5,8 @@ import math
 import os
 import struct
 import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, BinaryIO
 
@@ -17,6 +19,7 @@ _MAGIC = b"\x89FASTX8\n"
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, the header's CRC-32, the header's size
 _DTYPES = ("|b1", "|i1", "|u1", *(f"<{k}{n}" for k in "iu" for n in (2, 4, 8)), "<f4", "<f8")
 _ALIGNMENT = 64
+_CHUNK_BYTES = 2**20
 _MAX_HEADER_BYTES = 2**26
 _MAX_DIMENSIONS = 8
 
@@ -29,18 +32,47 @@ def write_model(
     entries, blocks = [], []
     for name, array in arrays.items():
         dtype, block = _encode(array)
-        blocks.append(block)
-        size = {"size": block.size, "crc32": zlib.crc32(block.data)}
-        entries.append({"name": name, "dtype": dtype, "shape": array.shape, **size})
+        blocks.append(block.data)
+        entries.append({"name": name, "dtype": dtype, "shape": array.shape, "size": block.size})
     values = {name: value for name, value in state.items() if name not in arrays}
-    content = {"kind": kind, "params": params, "values": values, "arrays": entries}
-    header = json.dumps(content, default=_as_json).encode()
-    if len(header) > _MAX_HEADER_BYTES:
-        raise ValueError(f"the model's settings and names exceed {_MAX_HEADER_BYTES:,} bytes")
+
+    def front(checksums: list[int], size: int = 0) -> bytes:
+        """All that comes before the arrays, with spaces after the JSON up to `size` bytes."""
+        listed = [entry | {"crc32": crc} for entry, crc in zip(entries, checksums, strict=True)]
+        content = {"kind": kind, "params": params, "values": values, "arrays": listed}
+        header = json.dumps(content, default=_as_json).encode().ljust(size - _PREAMBLE.size)
+        if len(header) > _MAX_HEADER_BYTES:
+            raise ValueError(f"the model's settings and names exceed {_MAX_HEADER_BYTES:,} bytes")
+        return _PREAMBLE.pack(_MAGIC, VERSION, zlib.crc32(header), len(header)) + header
+
     with replacing(path) as draft, open(draft, "wb") as file:
-        file.write(_PREAMBLE.pack(_MAGIC, VERSION, zlib.crc32(header), len(header)) + header)
-        for block in blocks:
-            file.write(block.data)
+        if sum(map(len, blocks)) > _CHUNK_BYTES and file.seekable():
+            # The header comes last, in room for the longest checksums, so that none is waited for.
+            room = file.seek(len(front([2**32 - 1] * len(blocks))))
+            checksums = _transfer(blocks, file.write)
+            file.seek(0)
+            file.write(front(checksums, room))
+        else:
+            file.writelines([front(list(map(zlib.crc32, blocks))), *blocks])
+
+
+def _transfer(blocks: list[memoryview], move: Callable[[memoryview], Any]) -> list[int]:
+    """Write or read each block, while another thread follows behind and takes its CRC-32."""
+    checksums = [0] * len(blocks)
+
+    def add(number: int, chunk: memoryview) -> None:
+        checksums[number] = zlib.crc32(chunk, checksums[number])
+
+    is_large = sum(map(len, blocks)) > _CHUNK_BYTES
+    with ThreadPoolExecutor(1) as follower:
+        for number, block in enumerate(blocks):
+            for start in range(0, len(block), _CHUNK_BYTES):
+                move(chunk := block[start : start + _CHUNK_BYTES])
+                if is_large:
+                    follower.submit(add, number, chunk)
+                else:
+                    add(number, chunk)
+    return checksums
 
 
 def _as_json(value: Any) -> Any:
@@ -66,7 +98,12 @@ def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], dict[
     with open(os.path.expanduser(path), "rb") as file:
         try:
             header = _read_header(file)
-            arrays = {entry["name"]: _read_array(file, entry) for entry in header["arrays"]}
+            blocks = [_aligned_bytes(entry["size"]) for entry in header["arrays"]]
+            checksums = _transfer([block.data for block in blocks], file.readinto)
+            arrays = {
+                entry["name"]: _decode(entry, block, checksum)
+                for entry, block, checksum in zip(header["arrays"], blocks, checksums, strict=True)
+            }
         except ValueError as error:
             raise ValueError(f"{os.fspath(path)} {error}") from None
     return header["kind"], header["params"], header["values"] | arrays
@@ -121,13 +158,15 @@ def _is_entry(entry: Any) -> bool:
     return dtype in _DTYPES and math.prod(shape) * np.dtype(dtype).itemsize == entry["size"]
 
 
-def _read_array(file: BinaryIO, entry: dict[str, Any]) -> np.ndarray:
-    # Rows of factors that start on a cache line are faster to read.
-    spare = np.empty(entry["size"] + _ALIGNMENT, np.uint8)
+def _aligned_bytes(size: int) -> np.ndarray:
+    """Rows of factors that start on a cache line are faster to read."""
+    spare = np.empty(size + _ALIGNMENT, np.uint8)
     start = -spare.ctypes.data % _ALIGNMENT
-    block = spare[start : start + entry["size"]]
-    file.readinto(block.data)  # type: ignore[attr-defined]
-    if zlib.crc32(block.data) != entry["crc32"]:
+    return spare[start : start + size]
+
+
+def _decode(entry: dict[str, Any], block: np.ndarray, checksum: int) -> np.ndarray:
+    if checksum != entry["crc32"]:
         raise ValueError(f"is damaged: {entry['name']!r} fails its checksum")
     if entry["dtype"] == "|b1":
         return (block != 0).reshape(entry["shape"])

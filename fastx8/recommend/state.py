@@ -46,7 +46,7 @@ def to_state(model: Model) -> State:
     return state
 
 
-def _array(state: State, name: str, dtypes: tuple, shape: tuple) -> np.ndarray:
+def _shaped(state: State, name: str, dtypes: tuple, shape: tuple) -> np.ndarray:
     """The entry, if it has one of the dtypes and the shape, in which None is any size."""
     array = state.get(name)
     if (
@@ -56,12 +56,14 @@ def _array(state: State, name: str, dtypes: tuple, shape: tuple) -> np.ndarray:
         or any(want not in (None, size) for want, size in zip(shape, array.shape, strict=True))
     ):
         raise ValueError(f"{name} must be a {np.dtype(dtypes[0])} array of shape {shape}")
-    if (
-        array.dtype.kind == "f"
-        and not np.isfinite([array.min(initial=0), array.max(initial=0)]).all()
-    ):
-        raise ValueError(f"{name} must be finite")
     return np.ascontiguousarray(array)
+
+
+def _array(state: State, name: str, dtypes: tuple, shape: tuple) -> np.ndarray:
+    """Likewise, and finite."""
+    array = _shaped(state, name, dtypes, shape)
+    _require(array.dtype.kind != "f" or np.isfinite(array).all(), f"{name} must be finite")
+    return array
 
 
 def _require(holds: Any, what: str) -> None:
@@ -79,7 +81,7 @@ def _rated(state: State, counts: tuple[np.ndarray, np.ndarray]) -> Rows:
     offsets, n_items = offsets_from(counts[USERS]), counts[ITEMS].size
     items = _array(state, "rated_items", (np.int32,), (int(offsets[-1]),))
     values = _array(state, "rated_values", (np.float32, np.float64), items.shape)
-    _require(items.min() >= 0 and items.max() < n_items, "rated_items must index item_ids")
+    _require(items.view(np.uint32).max() < n_items, "rated_items must index item_ids")
     _require(
         (count_keys(items, n_items) == counts[ITEMS]).all(), "item_counts must match rated_items"
     )
@@ -88,7 +90,7 @@ def _rated(state: State, counts: tuple[np.ndarray, np.ndarray]) -> Rows:
 
 def _side(state: State, prefix: str, k: int, n_rows: int, n_partners: int) -> Side:
     def padded(name: str, shape: tuple) -> np.ndarray:
-        stored = _array(state, f"{prefix}_{name}", (np.float32,), shape)
+        stored = _shaped(state, f"{prefix}_{name}", (np.float32,), shape)
         array = aligned_zeros(*stored.shape[:-1], table_width(k))
         array[..., : shape[-1]] = stored
         return array
@@ -96,7 +98,8 @@ def _side(state: State, prefix: str, k: int, n_rows: int, n_partners: int) -> Si
     table, link = padded("table", (n_rows + 1, k + 2)), padded("link", (None, k + 1))
     precision = padded("precision", (k + 1,))
     _require(len(link) in (0, n_partners), f"{prefix}_link must have 0 or {n_partners} rows")
-    _require(precision.min() >= 0, f"{prefix}_precision must not be negative")
+    is_sound = 0 <= precision.min() <= precision.max() < np.inf
+    _require(is_sound, f"{prefix}_precision must be finite and not negative")
     _require(table[:, k + 1].min() > 0, f"{prefix}_table must have positive gains")
     growth = check_number(f"{prefix}_growth", state.get(f"{prefix}_growth"), 0, 1)
     return Side(table, precision, growth, link, link[:0])
@@ -109,7 +112,7 @@ def _factorisation(state: State, name: str, sizes: list[int]) -> Factorisation:
         _side(state, f"{name}_{_ROLES[s]}", k, sizes[s], sizes[1 - s]) for s in (USERS, ITEMS)
     )
     part = Factorisation((users, items), k, weight)
-    _require(part.is_sound(), f"the {name} model holds values that are too large")
+    _require(part.is_sound(), f"the {name} model holds values that are too large, or not finite")
     return part
 
 

@@ -37,6 +37,14 @@ def test_everything_comes_back_exactly(path):
     assert (state["factors"].dtype, state["scalar"].shape) == (np.float32, ())
 
 
+def test_large_arrays_are_checked_in_every_chunk(path, monkeypatch):
+    monkeypatch.setattr("fastx8._model_file._CHUNK_BYTES", 7)
+    np.testing.assert_equal(read_model(path)[2], STATE)
+    write_model(path, "Kind", {}, STATE)
+    np.testing.assert_equal(read_model(path)[2], STATE)
+    test_every_truncation_and_every_flipped_byte_is_refused(path)
+
+
 def test_every_truncation_and_every_flipped_byte_is_refused(path):
     whole = path.read_bytes()
     cut = [whole[:size] for size in range(len(whole))]
