@@ -91,7 +91,7 @@ class Request:
         users, codes, items = ids.repeat(self.n), queries.codes.repeat(self.n), best.ravel()
         ranks = np.arange(1, self.n + 1, dtype=np.int32)
         if ids.size != 1:
-            ranks = np.tile(ranks, ids.size)
+            ranks = ranks[None].repeat(ids.size, axis=0).ravel()
         if self.n and -1 in best[:, -1].tolist():
             found = items >= 0
             users, codes, items, ranks = users[found], codes[found], items[found], ranks[found]

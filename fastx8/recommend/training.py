@@ -57,7 +57,8 @@ def _run(
             if best is None or solver.patience is None or rmses[-1] < rmses[best_sweep]:
                 best, best_sweep = candidate, index
         sweep = Sweep(index + 1, solver.n_iter, costs[-1], rmses[-1] if validate else None)
-        if callback and callback(sweep) is True:
+        answer = callback(sweep) if callback else None
+        if answer is True or answer is np.True_:  # not any truth: a file's `write` returns a count
             break
         if validate and index - best_sweep == solver.patience:
             break

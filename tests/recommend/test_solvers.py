@@ -135,6 +135,12 @@ def test_callback_sees_each_sweep_and_can_stop(solver, generated):
     assert [sweep.validation_rmse for sweep in seen] == model.validation_history_.tolist()
 
 
+@pytest.mark.parametrize(("answer", "n_sweeps"), [(np.True_, 1), (np.False_, 4), (1, 4)])
+def test_only_a_true_boolean_stops_training(generated, answer, n_sweeps):
+    model = fx.Recommender("als", n_iter=4).fit(generated[0], callback=lambda _: answer)
+    assert len(model.cost_history_) == n_sweeps
+
+
 @pytest.fixture
 def _ctrl_c_raises():
     """A shell's background jobs start with the signal ignored."""

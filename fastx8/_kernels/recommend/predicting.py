@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastx8._kernels.runtime import helper, kernel, prange
+from fastx8._kernels.runtime import helper, inline, kernel, prange
 from fastx8._kernels.runtime.vectors import (
     LANES32,
     at,
@@ -16,6 +16,17 @@ from fastx8._kernels.runtime.vectors import (
 
 _BLOCK = 4096
 _AHEAD = 8
+
+
+@inline
+def _dot(users: np.ndarray, u: int, items: np.ndarray, v: int, k: int) -> np.float32:
+    """The product of k factors from each flat position, in two sums that overlap in time."""
+    last = k - k % LANES32
+    even = load_first(users, u + last, k - last, LANES32) * load(items, v + last, LANES32)
+    odd = splat(np.float32(0), LANES32)
+    for j in range(0, last, LANES32):
+        even, odd = odd, fma(load(users, u + j, LANES32), load(items, v + j, LANES32), even)
+    return total(even + odd)
 
 
 @helper
@@ -37,14 +48,11 @@ def _predict_block(
             prefetch(items, at(item_codes, upcoming) * width + line)
         u = (user_codes[n] if user_codes[n] >= 0 else len(users) - 1) * width
         v = (item_codes[n] if item_codes[n] >= 0 else len(items) - 1) * width
-        sums = splat(np.float32(0), LANES32)
-        for j in range(0, k, LANES32):
-            sums = fma(load_first(users, u + j, k - j, LANES32), load(items, v + j, LANES32), sums)
-        score = np.float64(total(sums)) + at(users, u + k) + at(items, v + k)
+        score = np.float64(_dot(users, u, items, v, k)) + at(users, u + k) + at(items, v + k)
         out[n] = min(max(mean + deviation * score, low), high)
 
 
-@kernel(lambda *args: 10 * args[-1].size)
+@kernel(lambda users, items, k, *rest: (8 + k // 8) * rest[-1].size)
 def predict_pairs(
     users: np.ndarray,
     items: np.ndarray,

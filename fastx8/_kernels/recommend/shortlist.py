@@ -7,6 +7,8 @@ from fastx8._kernels.runtime.vectors import at, lane, reinterpret, splat
 
 _ITEM_BITS = 31
 _SHORT = 32
+_LONG = 96
+RADIX_PLACES = 4 * 256
 
 
 @inline
@@ -42,8 +44,8 @@ def crowd(n: int) -> int:
 
 
 @inline
-def _insertion_sort(keys: np.ndarray, count: int) -> None:
-    for last in range(1, count):
+def _insertion_sort(keys: np.ndarray) -> None:
+    for last in range(1, keys.size):
         key, place = keys[last], last
         while place and at(keys, place - 1) > key:
             keys[np.uint64(place)] = at(keys, place - 1)
@@ -52,30 +54,41 @@ def _insertion_sort(keys: np.ndarray, count: int) -> None:
 
 
 @inline
-def _radix_sort(keys: np.ndarray, count: int, spare: np.ndarray, places: np.ndarray) -> None:
-    differing = 0
-    for n in range(count):
-        differing |= keys[n] ^ keys[0]
-    for shift in range(0, 64, 8):
-        if not differing >> shift & 255:
-            continue
-        for digit in range(257):
-            places[digit] = 0
-        for n in range(count):
-            spare[n] = keys[n]
-            places[(keys[n] >> shift & 255) + 1] += 1
-        for digit in range(256):
-            places[digit + 1] += places[digit]
-        for n in range(count):
-            digit = spare[n] >> shift & 255
-            keys[places[digit]] = spare[n]
-            places[digit] += 1
+def _deal(keys: np.ndarray, shift: int, places: np.ndarray, dealt: np.ndarray) -> None:
+    """Copy the keys in the order of one byte, whose values' counts are in `places`."""
+    start = 0
+    for digit in range(256):
+        places[digit], start = start, start + places[digit]
+    for key in keys:
+        digit = np.uint64(key >> shift & 255)
+        dealt[places[digit]] = key
+        places[digit] += np.uint32(1)
 
 
 @inline
-def sort_keys(keys: np.ndarray, count: int, spare: np.ndarray, places: np.ndarray) -> None:
-    """Sort the first `count`. `spare` is as long as `keys`, and `places` is 257 uint32."""
-    if count <= 3 * _SHORT:
-        _insertion_sort(keys, count)
-    else:
-        _radix_sort(keys, count, spare, places)
+def _radix_sort(keys: np.ndarray, shift: int, spare: np.ndarray, places: np.ndarray) -> None:
+    """Sort by the 32 bits from `shift` up."""
+    for digit in range(RADIX_PLACES):
+        places[digit] = 0
+    for key in keys:
+        for byte in range(4):
+            places[np.uint64(256 * byte + (key >> shift + 8 * byte & 255))] += np.uint32(1)
+    source, target = keys, spare[: keys.size]
+    for byte in range(4):
+        _deal(source, shift + 8 * byte, places[256 * byte :], target)
+        source, target = target, source
+
+
+@inline
+def sort_keys(keys: np.ndarray, spare: np.ndarray, places: np.ndarray) -> None:
+    """`spare` is at least as long as `keys`, and `places` is `RADIX_PLACES` uint32."""
+    if keys.size > _LONG:
+        _radix_sort(keys, _ITEM_BITS, spare, places)
+        # Equal scores go by item. Short runs of them are left to the insertion sort.
+        first = 0
+        for last in range(1, keys.size + 1):
+            if last == keys.size or (at(keys, first) ^ at(keys, last)) >> _ITEM_BITS:
+                if last - first > _LONG:
+                    _radix_sort(keys[first:last], 0, spare, places)
+                first = last
+    _insertion_sort(keys)

@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.recommend.shortlist import crowd, key_item, key_score, make_key, sort_keys
+from fastx8._kernels.recommend.shortlist import (
+    RADIX_PLACES,
+    crowd,
+    key_item,
+    key_score,
+    make_key,
+    sort_keys,
+)
 from fastx8._kernels.recommend.tables import aligned_zeros
 from fastx8._kernels.runtime import (
     claim,
@@ -27,9 +34,12 @@ from fastx8._kernels.runtime.vectors import (
     REGISTER_COUNT,
     at,
     bits,
+    convert,
     fma,
     load,
+    load_first,
     splat,
+    total,
     trailing_zeros,
 )
 
@@ -98,20 +108,27 @@ def pack_catalogue(
 
 
 @inline
+def _norm(vector: np.ndarray) -> float:
+    squares = splat(0.0, 8)
+    for j in range(0, vector.size, 8):
+        x = convert(load_first(vector, j, vector.size - j, 8), np.float64)
+        squares = fma(x, x, squares)
+    return np.sqrt(total(squares))
+
+
+@inline
 def _write_query(queries: Queries, position: int, query: np.ndarray) -> tuple[float, float]:
     """Fill one user's vector, and return the norms of its two parts."""
     code, k = queries.codes[position], queries.n_factors
-    factors_squared = taste_squared = 0.0
     for j in range(k):
         query[j] = queries.factors[code, j]
-        factors_squared += np.float64(query[j]) * query[j]
-    for j in range(queries.common_taste.size):
-        query[k + j] = queries.tastes[code, j] + queries.common_taste[j]
-        taste_squared += np.float64(query[k + j]) * query[k + j]
-    inverse = 1 / np.sqrt(taste_squared) if taste_squared else 0.0
-    for j in range(k, query.size):
-        query[j] *= inverse
-    return np.sqrt(factors_squared), np.float64(taste_squared > 0)
+    taste = query[k:]
+    for j in range(taste.size):
+        taste[j] = queries.tastes[code, j] + queries.common_taste[j]
+    length = _norm(taste)
+    for j in range(taste.size if length else 0):
+        taste[j] *= 1 / length
+    return _norm(query[:k]), np.float64(length > 0)
 
 
 @inline
@@ -152,11 +169,8 @@ def _select_tasks(
     # For each user: the two norms, and the score to beat.
     limits = np.zeros((3, task_users), np.float32)
     keys = np.empty((task_users + 1, crowd(n) + TILE), np.int64)
-    spare, places, sizes = (
-        keys[task_users],
-        np.empty(257, np.uint32),
-        np.empty(task_users, np.int64),
-    )
+    spare, places = keys[task_users], np.empty(RADIX_PLACES, np.uint32)
+    sizes = np.empty(task_users, np.int64)
     scores = np.empty((group, TILE), np.float32)
     marks = np.zeros((task_users + 1, n_items // 64 + 1), np.int64)
     _mark(marks[task_users], barred.shared, 0, barred.shared.size, 1)
@@ -204,13 +218,13 @@ def _select_tasks(
                         keys[user, size] = make_key(at(scores, member * TILE + slot), item)
                         size += ~word >> (item & 63) & 1
                     if size >= crowd(n):
-                        sort_keys(keys[user], size, spare, places)
+                        sort_keys(keys[user, :size], spare, places)
                         size, limits[2, user] = n, key_score(keys[user, n - 1])
                     sizes[user] = size
 
         for user in range(count):
             _mark_user(marks[user], barred, queries.codes[first + user], first + user, 0)
-            sort_keys(keys[user], sizes[user], spare, places)
+            sort_keys(keys[user, : sizes[user]], spare, places)
             for place in range(n):
                 key = keys[user, place]
                 best[first + user, place] = key_item(key) if place < sizes[user] else -1
