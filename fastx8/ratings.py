@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fastx8._columns import as_frame, column_codes, column_values, rating_columns
-from fastx8._frames import column_names
 from fastx8._ids import MAX_IDS, IdIndex, encode
 from fastx8._kernels.ratings.grouping import (
     Rows,
@@ -16,6 +15,7 @@ from fastx8._kernels.ratings.grouping import (
     offsets_from,
     transpose,
 )
+from fastx8._libraries import column_names
 from fastx8._rating_inputs import as_codes, as_timestamps, as_values, matrix_entries
 from fastx8._validation import check_choice, check_integer, read_only, require_memory
 

@@ -20,9 +20,10 @@ from fastx8._validation import (
 from fastx8.anomaly import fitting
 from fastx8.anomaly.explanation import Explanation
 from fastx8.anomaly.fitted import Fitted
+from fastx8.anomaly.inputs import as_rows
 from fastx8.anomaly.labels import anomaly_mask
 from fastx8.anomaly.mixture import Mixture
-from fastx8.anomaly.rows import Source, as_rows
+from fastx8.anomaly.rows import Source
 from fastx8.anomaly.tally import tally_scores, threshold_for
 from fastx8.anomaly.thresholds import Goal, Reducible, Scored, Threshold, search
 
@@ -93,13 +94,16 @@ class GaussianDetector(Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is normal, and set the threshold from `contamination`. `y` is ignored."""
-        kind = self._kind()
-        return self._fit_source(as_rows(X), kind)
+        self._fit_source(rows := as_rows(X))
+        fitting.warn_of_counters(rows)
+        return self
 
     @_for_one_gaussian
     def partial_fit(self, X: Any, y: Any = None, *, half_life: float | None = None) -> Self:
-        """Add rows to a single Gaussian, and set the threshold from `contamination` again.
+        """Add rows to a single Gaussian.
 
+        The threshold follows `contamination`, or if tuned or set by value keeps its distance below
+        the density's peak.
         With `half_life`, what was learned before loses half its weight for that many new rows.
         """
         kind, before = self._kind(), self._fit if self.__sklearn_is_fitted__() else None
@@ -125,9 +129,12 @@ class GaussianDetector(Estimator):
                 raise ValueError("X has no values to learn from")
             model = Mixture.from_moments(moments, kind.shrinkage)
             scores = scores + tally_scores(rows, model)
-        self._fitted = Fitted(
-            model, scores, threshold_for(model, scores, self.contamination), names
-        )
+        if before is not None and before.chosen:
+            threshold = model.top - (before.model.top - before.threshold)
+            self._fitted = Fitted(model, scores, threshold, names, chosen=True)
+        else:
+            threshold = threshold_for(model, scores, self.contamination)
+            self._fitted = Fitted(model, scores, threshold, names)
         return self
 
     def tune(
@@ -150,13 +157,15 @@ class GaussianDetector(Estimator):
     def set_threshold(
         self, value: float | None = None, *, contamination: float | None = None
     ) -> Self:
-        """Flag scores below `value`, or a `contamination` share of rows like the training rows."""
+        """Flag scores below `value`, or change the `contamination` setting without fitting."""
         fit = self._fit
         if (value is None) == (contamination is None):
             raise ValueError("set_threshold takes either a value or a contamination")
         if contamination is not None:
             value = threshold_for(fit.model, fit.scores, _check_contamination(contamination))
-        self._fitted = replace(fit, threshold=check_number("threshold", value), tuning=None)
+            self.contamination = contamination
+        threshold = check_number("threshold", value)
+        self._fitted = replace(fit, threshold=threshold, chosen=contamination is None, tuning=None)
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -198,7 +207,7 @@ class GaussianDetector(Estimator):
         with thread_limit(check_threads(self.n_threads)):
             features, values = fit.model.blame(rows, n)
         names = fit.names or rows.names
-        return Explanation(np.array(names, object)[features] if names else features, *values)
+        return Explanation(np.array(names, object).take(features) if names else features, *values)
 
     @property
     def threshold_(self) -> float:
@@ -273,7 +282,8 @@ class GaussianDetector(Estimator):
             check_seed(self.random_state),
         )
 
-    def _fit_source(self, source: Source, kind: fitting.Kind) -> Self:
+    def _fit_source(self, source: Source) -> Self:
+        kind = self._kind()
         with thread_limit(self.n_threads):
             model, scores = fitting.fit(source, kind)
         threshold = threshold_for(model, scores, self.contamination)
@@ -283,7 +293,7 @@ class GaussianDetector(Estimator):
     def _tune(self, scored: Reducible, goal: Goal) -> Self:
         with thread_limit(check_threads(self.n_threads)):
             best = search(scored, goal)
-        self._fitted = replace(self._fit, threshold=best.epsilon, tuning=best)
+        self._fitted = replace(self._fit, threshold=best.epsilon, chosen=True, tuning=best)
         return self
 
     def _score(self, fit: Fitted, X: Any) -> np.ndarray:

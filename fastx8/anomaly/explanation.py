@@ -1,16 +1,17 @@
 """Why rows are unlikely."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+
+from fastx8._libraries import Tabular
 
 # Features nearer than this many standard deviations are no reason, unless none is farther.
 _NOTABLE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Explanation:
+class Explanation(Tabular):
     """The features most to blame, as arrays of shape (rows, n), worst first.
 
     `feature` holds names, or column numbers where there are none. `expected` is the mean given the
@@ -45,20 +46,6 @@ class Explanation:
         """Flat columns: `row` from 0, `rank` from 1, and the four fields."""
         row, rank = np.indices(self.feature.shape).reshape(2, -1)
         return {"row": row, "rank": rank + 1} | {k: v.ravel() for k, v in vars(self).items()}
-
-    def to_pandas(self) -> Any:
-        return self._to_frame("pandas")
-
-    def to_polars(self) -> Any:
-        return self._to_frame("polars")
-
-    def to_arrow(self) -> Any:
-        return self._to_frame("pyarrow")
-
-    def _to_frame(self, backend: Any) -> Any:
-        import narwhals
-
-        return narwhals.from_dict(self.to_dict(), backend=backend).to_native()
 
 
 def describe(feature: str | int, observed: float, expected: float) -> str:

@@ -7,9 +7,10 @@ import numpy as np
 
 from fastx8._estimator import State
 from fastx8.anomaly.fitting import MAX_COMPONENTS, check_all_seen
+from fastx8.anomaly.inputs import as_rows
 from fastx8.anomaly.mixture import Mixture
 from fastx8.anomaly.moments import Moments
-from fastx8.anomaly.rows import Rows, as_rows
+from fastx8.anomaly.rows import Rows
 from fastx8.anomaly.tally import Tally
 from fastx8.anomaly.thresholds import Threshold
 
@@ -22,6 +23,7 @@ class Fitted:
     names: list[str] | None
     tuning: Threshold | None = None
     comparison: list[dict[str, Any]] | None = None
+    chosen: bool = False  # whether the threshold was tuned or given, and not set by contamination
 
     def match(self, X: Any) -> Rows:
         """`X`, with the columns of the fit in their order."""
@@ -53,6 +55,7 @@ class Fitted:
             "feature_names": None if self.names is None else np.array(self.names, object),
             "tuning": None if self.tuning is None else list(self.tuning),
             "comparison": self.comparison,
+            "threshold_given": self.chosen and self.tuning is None,
         }
 
     @classmethod
@@ -97,7 +100,10 @@ class Fitted:
             tuning = Threshold(*tuning)
         _require("comparison", comparison is None or _holds(comparison, dict))
         model = Mixture(moments, array("ridge", *shape, least=0), whitener)
-        return cls(model, scores, state["threshold"], names, tuning, comparison)
+        given = state.get("threshold_given", False)
+        _require("threshold_given", type(given) is bool)
+        chosen = given or tuning is not None
+        return cls(model, scores, state["threshold"], names, tuning, comparison, chosen)
 
 
 def _holds(values: Any, kind: type) -> bool:

@@ -1,5 +1,6 @@
 """Fitting every kind of detector, in passes over a source that may be a cluster."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastx8.anomaly.tally import Tally, tally_scores
 
 MAX_FULL_FEATURES = 20_000
 MAX_COMPONENTS = 1024
+_TREND_ROWS, _TREND_STEPS = 200, 50
 _MAX_STEPS, _TOLERANCE = 100, 1e-3
 _SAMPLE_ROWS, _SAMPLE_CELLS, _TRIAL_STEPS = 4096, 2**19, 4
 
@@ -29,6 +31,8 @@ class Kind:
 def check_size(source: Source, kind: Kind) -> None:
     """Refuse what cannot be done before reading a row."""
     n_features = source.n_features
+    if source.n_rows == 0:
+        raise ValueError("X has 0 rows; at least one is needed to learn from")
     if source.n_rows < kind.n_components:
         raise ValueError(
             f"X has {source.n_rows} rows, and needs at least {kind.n_components}: one a component"
@@ -46,6 +50,20 @@ def check_all_seen(moments: Moments, names: list[str] | None) -> None:
     if not moments.counts.all() and not (seen := moments.counts.any(axis=0)).all():
         raise ValueError(
             f"{feature_label(names, seen.argmin())} has no values to learn from; leave it out"
+        )
+
+
+def warn_of_counters(rows: Rows) -> None:
+    """Only a warning, since rows that were sorted by a metric look the same."""
+    if rows.names is None or rows.n_rows < _TREND_ROWS:
+        return
+    values = rows.take(np.arange(_TREND_STEPS + 1) * (rows.n_rows - 1) // _TREND_STEPS)
+    rising = np.flatnonzero((values[1:] > values[:-1]).mean(axis=0) >= 0.9)
+    if rising.size:
+        warnings.warn(
+            f"the columns {[rows.names[position] for position in rising[:10]]} keep rising, as "
+            "counters do, so later rows will all look anomalous; pass their differences instead",
+            stacklevel=3,
         )
 
 

@@ -42,8 +42,8 @@ def anomaly_mask(name: str, labels: Any, n_rows: int, anomaly_label: Any = None)
 def check_both_kinds(n_anomalies: int, n_rows: int) -> None:
     if n_anomalies == 0:
         raise ValueError(
-            "the labels mark no anomaly, so no threshold can be chosen from them; "
-            "without labelled anomalies, set contamination on a GaussianDetector"
+            "the labels mark no anomaly, so no threshold can be chosen from them; check any "
+            "anomaly_label, or without labelled anomalies set contamination on a GaussianDetector"
         )
     if n_anomalies == n_rows:
         raise ValueError("the labels mark every row as an anomaly; some normal rows are needed")
@@ -51,6 +51,8 @@ def check_both_kinds(n_anomalies: int, n_rows: int) -> None:
 
 def as_column(name: str, values: Any) -> np.ndarray:
     column = np.asarray(values)
+    if column.ndim == 0:
+        raise ValueError(f"{name} must hold one value for each row; got {values!r:.60}")
     if column.ndim != 1 and column.shape[1:] != (1,):
         raise ValueError(f"{name} must have the shape (rows,) or (rows, 1); got {column.shape}")
     return column.reshape(-1)

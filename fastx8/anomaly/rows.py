@@ -1,21 +1,20 @@
-"""Any table of metrics, as the chunks that kernels read."""
+"""A table of metrics, as the chunks that kernels read."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
-from fastx8._frames import frame_values, metric_columns, plain_metrics, wrapped
 from fastx8._kernels.anomaly.blocks import Layout
+from fastx8.anomaly.frames import frame_values
 
 Chunk = tuple[int, np.ndarray, Layout]  # the first row's number, the flat values, their layout
 
-MAX_FEATURES = 1_000_000
 _FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 # Copying this few is quicker than working out how to read them in place.
 _FEW_CELLS = 4096
 # These bound a call's scratch memory, and its wait for Ctrl-C.
-_CHUNK_ROWS, _CHUNK_WORK, _COPIED_CELLS = 2**20, 2**30, 2**22
+_CHUNK_ROWS, _CHUNK_WORK, COPIED_CELLS = 2**20, 2**30, 2**22
 
 
 class Source(Protocol):
@@ -53,11 +52,14 @@ class Rows:
     def chunks(self, row_cost: int) -> Iterable[Chunk]:
         table, n_rows = self._table, self.n_rows
         if 0 < n_rows * self.n_features <= _FEW_CELLS and type(table) is np.ndarray:
-            is_ready = table.dtype is _FLOAT64 and table.flags.forc and table.flags.aligned
-            return [_chunk(0, table if is_ready else table.astype(_FLOAT64))]
+            if not (table.dtype is _FLOAT64 and table.flags.aligned):
+                table = table.astype(_FLOAT64, order="C")
+            flat = table.ravel()
+            flat.setflags(False)
+            return [(0, flat, (n_rows, self.n_features, self.n_features, 1))]
         step = min(_CHUNK_ROWS, max(_CHUNK_WORK // row_cost, 2048))
         if not _is_readable(table):
-            step = min(step, max(_COPIED_CELLS // self.n_features, 96))
+            step = min(step, max(COPIED_CELLS // self.n_features, 96))
         return (self._read(start, step) for start in range(0, n_rows, step))
 
     def _read(self, start: int, step: int) -> Chunk:
@@ -89,92 +91,6 @@ def _chunk(start: int, table: np.ndarray) -> Chunk:
         flat = np.lib.stride_tricks.as_strided(table, (span,), (table.itemsize,))
     flat.setflags(write=False)
     return start, flat, (n_rows, n_features, down, across)
-
-
-def as_rows(X: Any, names: Sequence[str] | None = None) -> Rows:
-    """Check `X`. If it has column names, `names` picks and orders its columns.
-
-    `Rows` pass through: whoever made them has done that.
-    """
-    if type(X) is np.ndarray:
-        rows = Rows(_as_matrix(X))
-    elif type(X) is Rows:
-        return X
-    elif (plain := plain_metrics(X, _COPIED_CELLS)) is not None:
-        rows = _pick(*plain, names)
-    elif (frame := wrapped(X)) is not None:
-        rows = _from_frame(frame, names)
-    elif getattr(X, "feature_names", None) is not None and hasattr(X, "__array__"):
-        rows = _from_named_array(_as_matrix(X), X.feature_names, names)
-    else:
-        rows = Rows(_as_matrix(X))
-    if rows.n_features == 0:
-        raise ValueError(
-            f"X has 0 feature(s) (shape=({rows.n_rows}, 0)) while a minimum of 1 is required. "
-            "Timestamps, ids and text are not features"
-        )
-    if rows.n_features > MAX_FEATURES:
-        raise ValueError(f"X has {rows.n_features:,} features; the limit is {MAX_FEATURES:,}")
-    return rows
-
-
-def _as_matrix(X: Any) -> np.ndarray:
-    if type(X) is not np.ndarray:
-        if hasattr(X, "toarray"):
-            raise TypeError("X must be dense; got a sparse matrix: pass X.toarray()")
-        if hasattr(X, "dask"):
-            raise TypeError("X is a Dask collection: use fastx8.distributed, or pass X.compute()")
-        X = np.asarray(
-            np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
-        )
-    if X.ndim != 2:
-        raise ValueError(
-            f"X must have the shape (rows, features); got {X.shape}. Reshape your data: "
-            "X.reshape(1, -1) is one row, and X.reshape(-1, 1) one feature"
-        )
-    if X.dtype.kind in "fiub":
-        return X
-    if X.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: X must hold real numbers; got {X.dtype}")
-    if X.dtype.kind != "O":
-        raise TypeError(f"X must hold numbers; got {X.dtype}")
-    try:
-        return X.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"X must hold numbers: {error}") from None
-
-
-def _positions(columns: Sequence[Any], names: Sequence[str]) -> list[int]:
-    position_of = {name: position for position, name in enumerate(columns)}
-    if missing := [name for name in names if name not in position_of]:
-        more = f" and {len(missing) - 10:,} more" if len(missing) > 10 else ""
-        raise ValueError(f"X lacks columns that the detector was fitted on: {missing[:10]}{more}")
-    return [position_of[name] for name in names]
-
-
-def _from_named_array(X: np.ndarray, columns: Any, names: Sequence[str] | None) -> Rows:
-    columns = [str(name) for name in columns]
-    if not len(columns) == len(set(columns)) == X.shape[1]:
-        raise ValueError(f"X needs a distinct name for each of {X.shape[1]} columns; got {columns}")
-    return _pick(X, columns, names)
-
-
-def _pick(X: np.ndarray, columns: list[str], names: Sequence[str] | None) -> Rows:
-    if names is None or names == columns:
-        return Rows(X, columns)
-    return Rows(X[:, _positions(columns, names)], list(names))
-
-
-def _from_frame(frame: Any, names: Sequence[str] | None) -> Rows:
-    columns = frame.columns
-    named = names is not None and any(isinstance(name, str) for name in columns)
-    wanted = list(names) if names is not None and named else metric_columns(frame)
-    if not wanted:
-        return Rows(np.empty((len(frame), 0)))
-    if wanted != columns:
-        frame = frame[:, _positions(columns, wanted)]
-    return Rows(frame, wanted if all(isinstance(name, str) for name in wanted) else None)
 
 
 def feature_label(names: Sequence[str] | None, position: Any) -> str:

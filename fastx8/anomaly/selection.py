@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from fastx8._progress import steps_with_progress
 from fastx8.anomaly.detector import GaussianDetector
-from fastx8.anomaly.fitting import sample_of
+from fastx8.anomaly.fitting import sample_of, warn_of_counters
+from fastx8.anomaly.inputs import as_rows
 from fastx8.anomaly.labels import anomaly_mask, check_both_kinds
 from fastx8.anomaly.moments import row_cost
-from fastx8.anomaly.rows import Rows, as_rows
+from fastx8.anomaly.rows import Rows
 from fastx8.anomaly.thresholds import Goal, threshold_curve
 
 _TRIAL_ROWS, _TRIAL_CELLS = 50_000, 2**24
@@ -50,6 +51,7 @@ def select_detector(
     shared: dict[str, Any] = {"trim": trim, "random_state": random_state, "n_threads": n_threads}
     seed = GaussianDetector(**shared)._kind().seed
     rows = as_rows(X)
+    warn_of_counters(rows)
     size = min(_TRIAL_ROWS, max(_TRIAL_CELLS // rows.n_features, 100))
     sample = Rows(sample_of(rows, size, np.random.default_rng(seed)), rows.names)
     validation = as_rows(X_val, rows.names)
@@ -59,7 +61,7 @@ def select_detector(
     kinds, comparison = list(_kinds_for(sample)), []
     best, highest = GaussianDetector(), -1.0
     for index in steps_with_progress(len(kinds), "Comparing detectors"):
-        trial = GaussianDetector(**kinds[index], **shared).fit(sample)
+        trial = GaussianDetector(**kinds[index], **shared)._fit_source(sample)
         curve = threshold_curve(labels, trial.score_samples(validation))
         precision = float((np.diff(curve.recall, prepend=0) * curve.precision).sum().round(12))
         comparison.append(
@@ -68,7 +70,7 @@ def select_detector(
         if precision > highest:
             best, highest = trial, precision
     if sample.n_rows < rows.n_rows:
-        best.fit(rows)
+        best._fit_source(rows)
     comparison.sort(key=lambda trial: -trial["average_precision"])
     best._fitted = replace(best._fit, comparison=comparison)
     return best.tune(validation, labels, beta=beta, min_precision=min_precision)

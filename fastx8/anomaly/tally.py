@@ -12,6 +12,8 @@ from fastx8.anomaly.rows import Rows
 _UNWEIGHTED = np.empty(0)
 # A Gaussian row lies this many standard deviations out three times in 100,000.
 _FENCE = 4.0
+_ROWS_FOR_A_TAIL = 100
+_z = NormalDist().inv_cdf
 
 
 @dataclass(slots=True)
@@ -43,15 +45,20 @@ class Tally:
         return float(distance) * (1 + 1e-9) + 1e-9  # so that rounding moves no row across it
 
     def fence(self, trim: float) -> float:
-        """The distance past which rows are both in the `trim` share and too far out for chance.
+        """The distance past which rows are both in the `trim` share and too far out for chance."""
+        middle = 0.5 * (1 - trim)
+        plausible = self.farther(self.exceeded_by(1 - middle), _FENCE - _z(middle), trim)
+        return max(plausible, self.exceeded_by(trim))
 
-        Cube roots of distances are nearly normal, so two quantiles of the rest foretell the tail.
+    def farther(self, distance: float, deviations: float, trim: float = 0.0) -> float:
+        """The distance so many standard deviations beyond another.
+
+        Cube roots of distances are nearly normal, so two quantiles foretell the tail.
         """
         shares = 0.5 * (1 - trim), 0.85 * (1 - trim)
         low, high = (self.exceeded_by(1 - share) ** (1 / 3) for share in shares)
-        z_low, z_high = map(NormalDist().inv_cdf, shares)
-        plausible = low + (high - low) * (_FENCE - z_low) / (z_high - z_low)
-        return max(plausible**3, self.exceeded_by(trim))
+        spread = (high - low) / (_z(shares[1]) - _z(shares[0]))
+        return (distance ** (1 / 3) + deviations * spread) ** 3
 
 
 def tally_scores(rows: Rows, model: Mixture) -> Tally:
@@ -78,4 +85,9 @@ def threshold_for(model: Mixture, scores: Tally, contamination: float) -> float:
         left_out *= n / (n - 1) / max(1 - squared / (n - 1), 0.01 / n_features)
     elif not model.full and n < 28 * n_features**0.5:
         left_out *= (n + 1) / max(n - 3, 1)
-    return float(model.top - distance - (left_out - squared) / 2)
+    distance += (left_out - squared) / 2
+    # A new row is less likely than all n training rows once in n + 1 times.
+    least = 1 / (scores.weights.sum() + 1)
+    if 0 < contamination < least < 1 / _ROWS_FOR_A_TAIL:
+        distance = scores.farther(distance, _z(least) - _z(contamination))
+    return float(model.top - distance)

@@ -6,14 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastx8._kernels.anomaly.blocks import count_tasks
-from fastx8._kernels.anomaly.cells import cell_densities, exponentiate
-from fastx8._kernels.anomaly.parameters import independent_terms
-from fastx8._kernels.anomaly.scoring import score_rows
+from fastx8._kernels.anomaly.components import correlate, orient
+from fastx8._kernels.anomaly.densities import densities
+from fastx8._libraries import library_of
 from fastx8.anomaly.fitting import Kind, check_all_seen, check_size, single_moments
+from fastx8.anomaly.inputs import as_rows
 from fastx8.anomaly.moments import Moments
-from fastx8.anomaly.rows import Rows, as_rows, feature_label
+from fastx8.anomaly.rows import Rows, feature_label
 
 _DIAGONAL, _FULL = Kind(full=False), Kind(full=True)
+# Up to here QR iteration is the faster, and wakes no BLAS threads to spin beside ours.
+_QR_FEATURES = 56
 
 
 class PrincipalComponents(NamedTuple):
@@ -24,7 +27,6 @@ class PrincipalComponents(NamedTuple):
 
 
 def _moments(rows: Rows, kind: Kind) -> Moments:
-    check_size(rows, kind)
     moments = single_moments(rows, kind)
     if moments.gappy:
         check_all_seen(moments, rows.names)
@@ -37,7 +39,8 @@ def estimate_gaussian(X: Any) -> tuple[np.ndarray, np.ndarray]:
     >>> estimate_gaussian([[1, 10], [3, 10]])
     (array([ 2., 10.]), array([1., 0.]))
     """
-    moments = _moments(as_rows(X), _DIAGONAL)
+    check_size(rows := as_rows(X), _DIAGONAL)
+    moments = _moments(rows, _DIAGONAL)
     return moments.means[0], moments.covariances[0]
 
 
@@ -67,30 +70,24 @@ def gaussian_density(
 
 
 def _density(rows: Rows, mean: Any, variance: Any, per_feature: bool, as_logs: bool) -> np.ndarray:
-    n_features = rows.n_features
-    mean, variance = _vector("mean", mean, n_features), _vector("variance", variance, n_features)
-    terms, peaks = np.empty((1, 4, n_features)), np.empty(1)
-    if not independent_terms(mean, variance, terms, peaks):
-        worst = (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).argmin()
-        raise ValueError(
-            f"mean must be finite and variance positive; {feature_label(rows.names, worst)} has "
-            f"{mean[worst]} and {variance[worst]}. GaussianDetector takes constant columns"
-        )
-    out = np.empty((n_features, rows.n_rows) if per_feature else rows.n_rows)
-    cost = n_features + 2
+    mean, variance = _vector("mean", mean, rows), _vector("variance", variance, rows)
+    out = np.empty((rows.n_features, rows.n_rows) if per_feature else rows.n_rows)
+    cost = rows.n_features + 2
     for start, flat, layout in rows.chunks(cost):
         n_tasks = count_tasks(layout[0], cost)
-        if per_feature:
-            cell_densities(flat, layout, terms, as_logs, out, start, n_tasks)
-        else:
-            part = out if layout[0] == len(out) else out[start : start + layout[0]]
-            score_rows(flat, layout, terms, peaks, None, None, part, n_tasks)
-            if not as_logs:
-                exponentiate(part)
-    return out.T
+        if not densities(flat, layout, mean, variance, as_logs, out, start, n_tasks):
+            worst = (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).argmin()
+            raise ValueError(
+                f"mean must be finite and variance positive; {feature_label(rows.names, worst)} "
+                f"has {mean[worst]} and {variance[worst]}. GaussianDetector takes constant columns"
+            )
+    return out.T if per_feature else out
 
 
-def _vector(name: str, values: Any, n_features: int) -> np.ndarray:
+def _vector(name: str, values: Any, rows: Rows) -> np.ndarray:
+    n_features = rows.n_features
+    if rows.names and library_of(values) == "pandas" and set(rows.names) <= set(values.keys()):
+        values = values[rows.names]  # such as another frame's `mean()`, in another order
     try:
         array = np.array(values, np.float64)
     except (TypeError, ValueError) as error:
@@ -114,28 +111,29 @@ def principal_components(X: Any) -> PrincipalComponents:
     check_size(rows, _FULL)
     is_wide = 2 * rows.n_rows <= rows.n_features and not np.isnan(rows.take(slice(None))).any()
     eigenvalues, vectors = _eigen_by_rows(rows) if is_wide else _eigen_by_features(rows)
-    vectors *= np.copysign(1, vectors.max(axis=0) + vectors.min(axis=0))
-    return PrincipalComponents(np.maximum(eigenvalues, 0), vectors.T)
-
-
-def _spread(moments: Moments) -> np.ndarray:
-    variances = moments.variances[0]
-    return np.sqrt(variances + (variances == 0))
+    components = np.ascontiguousarray(vectors.T)
+    orient(components)
+    return PrincipalComponents(np.maximum(eigenvalues, 0), components)
 
 
 def _eigen_by_features(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     moments = _moments(rows, _FULL if rows.n_features > 1 else _DIAGONAL)
-    correlation, spread = moments.covariances.reshape(rows.n_features, -1), _spread(moments)
-    correlation /= spread
-    correlation /= spread[:, None]
-    eigenvalues, vectors = np.linalg.eigh(correlation)
+    matrix = moments.covariances.reshape(rows.n_features, -1)
+    correlate(matrix)
+    if rows.n_features <= _QR_FEATURES:
+        from scipy.linalg.lapack import dsyev
+
+        eigenvalues, vectors, _ = dsyev(matrix.T, overwrite_a=True)
+    else:
+        eigenvalues, vectors = np.linalg.eigh(matrix)
     return eigenvalues[::-1], vectors[:, ::-1]
 
 
 def _eigen_by_rows(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """The rows' smaller Gram matrix has the same eigenvalues, but for zeros."""
     moments = _moments(rows, _DIAGONAL)
-    scaled = (rows.take(slice(None)) - moments.means) / (_spread(moments) * rows.n_rows**0.5)
+    lengths = np.sqrt(rows.n_rows * moments.variances + (moments.variances == 0))
+    scaled = (rows.take(slice(None)) - moments.means) / lengths
     eigenvalues, vectors = np.linalg.eigh(scaled @ scaled.T)
     basis = np.linalg.qr(scaled.T @ vectors[:, ::-1], mode="complete").Q
     return np.pad(eigenvalues[::-1], (0, rows.n_features - rows.n_rows)), basis

@@ -15,8 +15,9 @@ from distributed import Client, get_client
 
 from fastx8.anomaly import GaussianDetector
 from fastx8.anomaly.fitted import Fitted
+from fastx8.anomaly.inputs import as_rows
 from fastx8.anomaly.labels import anomaly_mask, as_column
-from fastx8.anomaly.rows import Rows, as_rows
+from fastx8.anomaly.rows import Rows
 from fastx8.anomaly.thresholds import Goal, Scored
 from fastx8.distributed.graphs import merged, on_one_thread, shared
 
@@ -28,8 +29,8 @@ def fit_detector(
 
     `client` defaults to the current one. Each pass computes `X` again, unless it is persisted.
     """
-    kind = detector._kind()
-    return detector._fit_source(_PartitionedRows(client or get_client(), _checked(X)), kind)
+    detector._kind()  # bad settings fail before the cluster does any work
+    return detector._fit_source(_PartitionedRows(client or get_client(), _checked(X)))
 
 
 def score_samples(detector: GaussianDetector, X: Any) -> Any:

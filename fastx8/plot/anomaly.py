@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fastx8.anomaly import GaussianDetector, PrincipalComponents
-from fastx8.anomaly.rows import Rows, as_rows
+from fastx8.anomaly.inputs import as_rows
+from fastx8.anomaly.rows import Rows
 from fastx8.plot._axes import axes_or_new
 
 Features = Sequence[int | str]

@@ -84,11 +84,39 @@ def test_a_threshold_is_never_left_over():
     assert detector.threshold_ == detector.tuning_.epsilon
     assert detector.tuning_ == fx.select_threshold(y, detector.score_samples(X))
     assert (detector.fit(X * 5).threshold_, detector.tuning_) == (fresh.threshold_, None)
-    detector.tune(X * 5, y).partial_fit(X * 5)
+    detector.tune(X * 5, y).set_threshold(contamination=0.01).partial_fit(X * 5)
     assert detector.tuning_ is None
     assert detector.threshold_ == pytest.approx(fresh.threshold_)
     detector.tune(X * 5, y).threshold_ = -3
     assert (detector.threshold_, detector.tuning_) == (-3, None)
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda detector, X, y: detector.tune(X, y),
+        lambda detector, X, y: detector.set_threshold(detector.threshold_ - 3),
+        lambda detector, X, y: detector.set_threshold(contamination=0.001),
+    ],
+)
+def test_a_stream_keeps_the_threshold_that_was_chosen(choose, tmp_path):
+    normal = fx.datasets.make_server_metrics(20_000, anomaly_fraction=0).X
+    X, y, _ = fx.datasets.make_server_metrics(5000, random_state=1)
+    detector = choose(fx.GaussianDetector("full").fit(normal), X, y)
+    flags = detector.is_anomaly(X)
+    for _ in range(3):  # the same rows in another unit, with the old ones forgotten
+        detector.save(tmp_path / "stream")
+        detector = fx.load(tmp_path / "stream").partial_fit(normal * 10, half_life=100)
+    np.testing.assert_array_equal(detector.is_anomaly(X * 10), flags)
+    assert detector.tuning_ is None
+
+
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+def test_contamination_may_be_less_than_one_training_row(covariance):
+    new = correlated(200_000, 5, seed=99)
+    detector = fx.GaussianDetector(covariance, contamination=1e-4)
+    alarms = [detector.fit(correlated(300, 5, seed)).is_anomaly(new).mean() for seed in range(9)]
+    assert 2e-5 < np.median(alarms) < 5e-4
 
 
 def test_tuning_follows_the_goal():
@@ -204,6 +232,8 @@ def test_misuse_is_named():
         detector.is_anomaly([[1]])
     with pytest.raises(ValueError, match="contamination"):
         detector.tune([[1, 1], [2, 3]], [0, 0])
+    with pytest.raises(ValueError, match="one value for each row; got 'label'"):
+        detector.tune([[1, 1], [2, 3]], "label")
     with pytest.raises(ValueError, match="either"):
         detector.set_threshold()
 

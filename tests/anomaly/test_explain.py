@@ -26,6 +26,15 @@ def test_expected_values_are_conditional_means(kind, n_features, n_rows, gap_sha
         )
 
 
+def test_a_wide_explanation_matches_the_precision_matrix():
+    detector = fx.GaussianDetector("full").fit(correlated(900, 601))
+    X, precision = correlated(250, 601, seed=1), np.linalg.inv(detector.covariances_[0])
+    deviations = (X - detector.means_) @ precision / np.sqrt(precision.diagonal())
+    why = detector.explain(X)
+    np.testing.assert_array_equal(why.feature, np.argsort(-abs(deviations))[:, :3])
+    np.testing.assert_allclose(why.deviation, np.take_along_axis(deviations, why.feature, 1))
+
+
 @each_kind
 def test_an_explanation_does_not_depend_on_the_batch(kind):
     X = with_gaps(correlated(9000, 6, regimes=3), 0.02)

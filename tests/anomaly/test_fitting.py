@@ -11,8 +11,8 @@ from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
 
 import fastx8 as fx
+from fastx8.anomaly.inputs import as_rows
 from fastx8.anomaly.moments import summarise
-from fastx8.anomaly.rows import as_rows
 from tests.anomaly.references import KINDS, correlated, with_gaps
 from tests.support import run_python
 
@@ -143,6 +143,25 @@ def test_trimming_keeps_old_incidents_out_of_the_baseline(kind, distance):
     detector = fx.GaussianDetector(*kind, trim=0.1).fit(X)
     assert detector.is_anomaly(incidents).mean() > 0.99
     assert 0.004 < detector.is_anomaly(new).mean() < 0.02
+
+
+@each_kind
+@pytest.mark.parametrize("usual", [0, 0.3, 8])
+def test_trimming_may_leave_columns_constant(kind, usual):
+    X = np.column_stack([correlated(20_000, 3), np.full((20_000, 4), float(usual))])
+    X[:60, 3:] += np.random.default_rng(0).random((60, 4))
+    detector = fx.GaussianDetector(*kind, trim=0.01).fit(X)
+    assert (detector.means_[:, 3:] == usual).all()
+    assert detector.is_anomaly(X[:60]).all()
+    assert detector.is_anomaly(X[60:]).mean() == pytest.approx(0.01, abs=0.003)
+
+
+@pytest.mark.parametrize("sentinel", [1e5, 1e6, 1e7, 2.0**32, 2.0**63])
+def test_trimming_takes_sentinel_values_out_of_related_columns(sentinel):
+    X = memory_metrics(20_000, 0)
+    X[:400, 2:5] = sentinel * np.array([1, 1, 2])
+    detector = fx.GaussianDetector("full", trim=0.05).fit(X)
+    np.testing.assert_allclose(detector.covariances_[0], np.cov(X[400:].T), atol=0.1)
 
 
 @each_kind

@@ -97,3 +97,59 @@ def test_a_frame_without_names_counts_as_an_array():
     assert not hasattr(fx.GaussianDetector().fit(pd.DataFrame(X)), "feature_names_in_")
     detector = fx.GaussianDetector().fit(pd.DataFrame(X, columns=["cpu", "mem"]))
     np.testing.assert_array_equal(detector.predict(pd.DataFrame(X)), detector.predict(X))
+
+
+@pytest.mark.parametrize(
+    "labels", [[101, 205], [1, 0], ["cpu", 7], pd.MultiIndex.from_product([["a"], ["min", "max"]])]
+)
+def test_labels_that_are_no_strings_are_matched_too(labels):
+    frame = pd.DataFrame(np.column_stack([CPU, MEM]), columns=labels)
+    detector = fx.GaussianDetector().fit(frame)
+    assert detector.feature_names_in_.tolist() == [str(label) for label in labels]
+    np.testing.assert_array_equal(
+        detector.score_samples(frame.iloc[:, ::-1]), detector.score_samples(frame.to_numpy())
+    )
+
+
+def test_a_rate_per_host_is_a_metric():
+    frame = pd.DataFrame({"load_per_host": CPU, "hitsPerId": MEM, "source_host": 1})
+    assert list(fx.GaussianDetector().fit(frame).feature_names_in_) == list(frame)[:2]
+
+
+@each_library
+def test_blank_text_is_a_gap(make):
+    frame = make({"cpu": ["", " ", "", "1", "3"], "note": [""] * 5})
+    assert fx.estimate_gaussian(frame)[0].tolist() == [2]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_counter_is_pointed_out():
+    sent = np.tile(np.cumsum(np.abs(CPU[:100])), 2)  # with one restart
+    frame = pd.DataFrame({"cpu": CPU, "sent": sent, "daily": np.sin(np.arange(200) / 30)})
+    with pytest.warns(UserWarning, match=r"\['sent'\] keep rising.*differences"):
+        fx.GaussianDetector().fit(frame)
+    fx.GaussianDetector().fit(frame.assign(sent=frame.sent.diff()))
+
+
+def test_a_frames_own_means_are_matched_by_name():
+    frame = pd.DataFrame({"cpu": CPU, "mem": MEM})
+    gaussian = frame.mean(), frame.var()
+    np.testing.assert_allclose(
+        fx.log_density(frame[["mem", "cpu"]], *gaussian), fx.log_density(frame, *gaussian)
+    )
+
+
+@pytest.mark.parametrize(
+    ("X", "advice"),
+    [
+        ({"cpu": 1.0}, r"DataFrame\(\[X\]\)"),
+        ([{"cpu": 1.0}], "records"),
+        (pd.Series({"cpu": 1.0}), "to_frame"),
+        (pl.LazyFrame({"cpu": [1.0]}), "collect"),
+        ("metrics.csv", "read_table"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_is_no_table_is_told_how_to_become_one(X, advice):
+    with pytest.raises(ValueError, match=advice):
+        fx.GaussianDetector().fit(X)

@@ -13,7 +13,6 @@ from fastx8._kernels.anomaly.blocks import (
     new_block,
     put,
     round_up,
-    rows_per_product,
     task_rows,
 )
 from fastx8._kernels.anomaly.elementary import LOG_ROOT_2PI, exp, log
@@ -24,13 +23,44 @@ from fastx8._kernels.anomaly.parameters import (
     MEAN,
     PRECISION,
     STRIP,
-    strip_product,
 )
 from fastx8._kernels.runtime import helper, inline, kernel, prange
-from fastx8._kernels.runtime.tiles import store_tile
-from fastx8._kernels.runtime.vectors import LANES64, at, bits, fma, load, splat, store, where
+from fastx8._kernels.runtime.tiles import add_outer, repeat
+from fastx8._kernels.runtime.vectors import (
+    LANES64,
+    at,
+    bits,
+    fma,
+    load,
+    prefetch,
+    splat,
+    store,
+    where,
+)
 
 OBSERVED, EXPECTED, DEVIATION = range(3)
+# A block has enough rows to pay for reading the precision, and a panel of it stays in the L2 cache.
+_PRODUCT_ROWS, _PANEL = 96, 256
+
+
+@inline
+def _multiply(strips: np.ndarray, centred: np.ndarray, count: int, out: np.ndarray) -> None:
+    n_features, size = strips.shape[1], centred.shape[1]
+    # The groups take turns to prefetch the next strip, at a pace that memory can keep.
+    pace = 64 * STRIP * GROUP // round_up(count, GROUP) + 1
+    for first in range(0, n_features, _PANEL):
+        for strip in range(len(strips)):
+            ahead = 64 * ((strip + 1) * n_features + first) * STRIP
+            for row in range(0, count, GROUP):
+                tile = repeat(splat(0.0, GROUP), STRIP)
+                for feature in range(first, min(first + _PANEL, n_features)):
+                    prefetch(strips, ahead >> 6)
+                    ahead += pace
+                    values = load(centred, feature * size + row, GROUP)
+                    tile = add_outer(tile, strips[strip], feature * STRIP, 1, values)
+                for side in range(STRIP):
+                    place = (strip * STRIP + side) * size + row
+                    store(out, place, tile[side] + load(out, place, GROUP) if first else tile[side])
 
 
 @inline
@@ -94,10 +124,7 @@ def _condition(
                     _discount_gaps(gaps, gap_tables[component, PRECISION], row + side, sharpness)
                     joint[row + side] -= gaps.terms[0]
     if strips is not None:
-        for strip in range(strips.shape[1]):
-            for row in range(0, count, GROUP):
-                tile = strip_product(strips[component, strip], n_features, centred, row)
-                store_tile(slopes, strip * STRIP * size + row, size, tile)
+        _multiply(strips[component], centred, count, slopes)
     for row in range(0, count, GROUP):
         distance = splat(0.0, GROUP)
         for place in range(row, n_features * size, size):
@@ -162,7 +189,7 @@ def _blame_task(
     task: int,
     n_tasks: int,
 ) -> None:
-    block = new_block(layout, GROUP if strips is None else rows_per_product(layout[1]), 0)
+    block = new_block(layout, GROUP if strips is None else _PRODUCT_ROWS, 0)
     n_features, n_top, size = layout[1], features.shape[1], block.shape[1]
     work = np.empty((len(peaks), 3, round_up(n_features, STRIP), size))
     joint, rest = np.empty((len(peaks), size)), np.empty((len(peaks), GROUP))

@@ -17,6 +17,7 @@ from fastx8._kernels.runtime.vectors import (
     bits,
     convert,
     load,
+    load_first,
     prefetch,
     splat,
     store,
@@ -73,12 +74,6 @@ def new_block(layout: Layout, least_rows: int, padding: int) -> np.ndarray:
 
 
 @inline
-def rows_per_product(n_features: int) -> int:
-    """A block's rows for a matrix product: enough to reuse the matrix, and within the L2 cache."""
-    return 48 if n_features <= 640 else 24
-
-
-@inline
 def task_rows(layout: Layout, task: int, n_tasks: int) -> tuple[int, int]:
     """The first row of a task, and the one after its last."""
     share = round_up((layout[0] + n_tasks - 1) // n_tasks, GROUP)
@@ -125,10 +120,10 @@ def load_block(
     size, origin, done = block.shape[1], start * row_stride, 0
     sums = splat(0.0, LANES64)
     if row_stride == 1:
-        done = count - count % GROUP
+        whole = count - count % GROUP
         for feature in range(n_features):
             column = origin + feature * feature_stride
-            for row in range(0, done, GROUP):
+            for row in range(0, whole, GROUP):
                 for line in range(0, GROUP if read_ahead else 0, 8):
                     prefetch(flat, column + row + size + line)
                 part = splat(0.0, LANES64)
@@ -137,7 +132,13 @@ def load_block(
                     store(block, feature * size + row + side, values)
                     part = part + values if side else values
                 sums += part
-    elif feature_stride == 1:
+            for row in range(whole, round_up(count, GROUP), LANES64):
+                last = load_first(flat, column + min(row, count), count - row, LANES64)
+                values = convert(last, np.float64)
+                store(block, feature * size + row, values)
+                sums += values
+        return bits(sums != sums) != 0
+    if feature_stride == 1:
         # A row's last square reaches past it, which the table's last rows cannot afford.
         reach = (LANES64 - 1) * row_stride + round_up(n_features, LANES64)
         ahead = max(_WINDOW, LANES64 * row_stride)

@@ -46,6 +46,8 @@ PADDING = 6
 LOG_LIKELIHOOD, SAW_GAPS = range(2)
 _BAND = 12
 _NEGLIGIBLE_SHARE = 1e-10
+# Rounding spoils a variance by at most this much of the squared distance that its mean has moved.
+_ROUNDING = 2.0**-44
 
 
 @kernel()
@@ -338,11 +340,18 @@ def finish(
             counts[component, i] = weights[component] if full else own[0, i]
             inverse = 1 / counts[component, i] if counts[component, i] > 0 else 0.0
             moves[i] *= inverse
-            means[component, i] = terms[component, MEAN, i] + moves[i]
-            for j in range(i * full):
-                value = own[i, j] * inverse - moves[i] * moves[j]
-                covariance[i * n_features + j] = covariance[j * n_features + i] = value
+            mean, error = terms[component, MEAN, i] + moves[i], _ROUNDING * moves[i] * moves[i]
             variance = own[i if full else 2, i] * inverse - moves[i] * moves[i]
             finite &= abs(variance) < np.inf
-            covariance[i * (n_features + 1) if full else i] = 0.0 if variance < 0 else variance
+            # A column turns constant when trimming takes the few rows in which it moved.
+            if variance < 16 * error:
+                variance, mean = 0.0, 0.0 if abs(mean) < 16 * _ROUNDING * abs(moves[i]) else mean
+            elif full:
+                variance += error  # which keeps the matrix positive definite
+            means[component, i] = mean
+            covariance[i * (n_features + 1) if full else i] = variance
+            for j in range(i * full):
+                varies = variance != 0 and covariance[j * (n_features + 1)] != 0
+                value = own[i, j] * inverse - moves[i] * moves[j] if varies else 0.0
+                covariance[i * n_features + j] = covariance[j * n_features + i] = value
     return weights, counts, means, covariances, likelihood, gappy, finite

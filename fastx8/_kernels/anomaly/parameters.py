@@ -49,18 +49,6 @@ def fill_terms(terms: np.ndarray, peaks: np.ndarray) -> bool:
 
 
 @kernel()
-def independent_terms(
-    mean: np.ndarray, variance: np.ndarray, terms: np.ndarray, peaks: np.ndarray
-) -> bool:
-    """`fill_terms` for one diagonal Gaussian."""
-    peaks[0] = 0.0
-    for feature in range(len(mean)):
-        terms[0, MEAN, feature], terms[0, USUAL, feature] = mean[feature], 1.0
-        terms[0, INVERSE_SD, feature] = variance[feature]
-    return fill_terms(terms, peaks)
-
-
-@kernel()
 def whiten(matrices: np.ndarray) -> None:
     """Replace each positive definite matrix by the inverse of its lower Cholesky factor."""
     side = matrices.shape[1]

@@ -21,7 +21,6 @@ from fastx8._kernels.anomaly.blocks import (
     new_block,
     next_runs,
     put,
-    rows_per_product,
     task_rows,
 )
 from fastx8._kernels.anomaly.elementary import exp, log
@@ -196,7 +195,7 @@ def score_block(
 
 
 @helper
-def _score_task(
+def score_task(
     flat: np.ndarray,
     layout: Layout,
     terms: np.ndarray,
@@ -208,9 +207,9 @@ def _score_task(
     n_tasks: int,
 ) -> int:
     n_features, full = layout[1], strips is not None
-    block = new_block(
-        layout, rows_per_product(n_features) if full else 96 if layout[2] == 1 else GROUP, 0
-    )
+    # Enough rows to reuse a whitener, and within the L2 cache; or long runs of each column.
+    rows = (48 if n_features <= 640 else 24) if full else 96 if layout[2] == 1 else GROUP
+    block = new_block(layout, rows, 0)
     scratch = new_scratch(block, len(peaks), n_features * full)
     gaps = new_gaps(0 if gap_tables is None else n_features)
     scores = scratch.results[SCORE]
@@ -225,7 +224,9 @@ def _score_task(
                 return 1
             count_present(block, n_features, count, scratch.results[PRESENT])
         score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps, flat, runs)
-        for row in range(count):
+        for row in range(0, count - count % GROUP, GROUP):
+            store(out, start + row, load(scores, row, GROUP))
+        for row in range(count - count % GROUP, count):
             put(out, start + row, at(scores, row))
     return 0
 
@@ -244,6 +245,6 @@ def score_rows(
     """Write scores to `out`, or a NaN to `out[0]` if that needs gap tables and there are none."""
     stuck = 0
     for task in prange(n_tasks):
-        stuck += _score_task(flat, layout, terms, peaks, strips, gap_tables, out, task, n_tasks)
+        stuck += score_task(flat, layout, terms, peaks, strips, gap_tables, out, task, n_tasks)
     if stuck:
         out[0] = np.nan
