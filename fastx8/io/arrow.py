@@ -1,6 +1,5 @@
 """Arrow's arrays to NumPy's and back. Arrow's own ways would import pandas, which is slow."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,10 @@ import pyarrow.compute as pc
 
 _ARROW_TYPES = {kind: pa.from_numpy_dtype(kind) for kind in (np.int32, np.int64, np.float32, float)}
 _NUMERIC = {
-    kind.id
-    for kind in (pa.float16(), pa.float32(), pa.float64(), pa.bool_(), pa.duration("s"), pa.null())
+    kind.id for kind in (pa.float16(), pa.float32(), pa.float64(), pa.bool_(), pa.duration("s"))
 }
 _TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
+_ESCAPES = {byte: f"\\x{byte:02X}" for byte in (*range(32), *b"\\'\"", *range(127, 256))}
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -63,16 +62,25 @@ def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
 
 def as_text(cells: Any, trim: bool = True) -> Any:
     """Cells of any type as strings. `trim` drops the spaces around them."""
-    if pa.types.is_timestamp(cells.type):
-        in_utc = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
-        texts = pc.replace_substring_regex(in_utc, r"\.0+$|(\.\d*?)0+$", r"\1")
-        return pc.utf8_replace_slice(texts, 99, 99, "+00") if cells.type.tz else texts
-    if not isinstance(cells.type, pa.BaseExtensionType) and not pa.types.is_nested(cells.type):
-        with suppress(pa.ArrowInvalid):  # from bytes that are not text
-            texts = cells.cast(pa.large_string())
-            return pc.utf8_trim_whitespace(texts) if trim else texts
-    texts = ["" if cell is None else str(cell) for cell in cells.to_pylist()]
-    return pa.chunked_array([from_numpy(np.array(texts, object))])
+    kind = cells.type
+    if is_text(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        texts = cells.cast(pa.large_string())
+        return pc.utf8_trim_whitespace(texts) if trim else texts
+    if pa.types.is_temporal(kind):
+        zone = getattr(kind, "tz", None)
+        texts = (cells.cast(pa.timestamp(kind.unit)) if zone else cells).cast(pa.large_string())
+        texts = pc.replace_substring_regex(texts, r"\.0+$|(\.\d*?)0+$", r"\1")
+        return pc.utf8_replace_slice(texts, 99, 99, "+00") if zone else texts
+    if kind == pa.float32():  # Python would spell 0.1 as 0.10000000149
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    texts = np.array(list(map(_spelled, cells.to_pylist())), object)
+    return pa.chunked_array([from_numpy(texts)])
+
+
+def _spelled(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode("latin-1").translate(_ESCAPES)
+    return "" if cell is None else str(cell)
 
 
 def distinct(cells: pa.ChunkedArray, trim: bool = True) -> tuple[np.ndarray, list[str]]:
@@ -80,11 +88,18 @@ def distinct(cells: pa.ChunkedArray, trim: bool = True) -> tuple[np.ndarray, lis
 
     A text may come twice, and Parquet may list one that no cell has.
     """
-    if pa.types.is_dictionary(cells.type):
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
         coded = cells.unify_dictionaries()
+    elif kind == pa.uuid():
+        coded = cells.cast(kind.storage_type).dictionary_encode()
     else:
-        coded = (cells if cells.type == pa.string() else as_text(cells)).dictionary_encode()
-    texts = as_text(coded.chunk(0).dictionary, trim).to_pylist() if coded.num_chunks else []
+        is_hashable = kind == pa.string() or pa.types.is_binary(kind) or pa.types.is_decimal(kind)
+        coded = (cells if is_hashable else as_text(cells)).dictionary_encode()
+    texts = []
+    if coded.num_chunks:
+        values = coded.chunk(0).dictionary
+        texts = as_text(values.cast(kind) if kind == pa.uuid() else values, trim).to_pylist()
     codes = pa.chunked_array([chunk.indices for chunk in coded.chunks], coded.type.index_type)
     return to_numpy(codes, np.int32, len(texts)), [*texts, ""]
 

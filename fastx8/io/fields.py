@@ -111,7 +111,7 @@ def numbers(
 
 
 def _need_of_number(cell: str, gaps: bool) -> str:
-    if re.fullmatch(r"[-+]?\d[\d.,'’\s]*\d", cell.strip()):
+    if re.fullmatch(r"[-+]?\d[\d.,'’\s]*\d([eE][-+]?\d+)?", cell.strip()):
         return (
             "a number without thousands separators is needed, with one decimal mark for the "
             "whole file; if that is a comma, pass decimal=','"

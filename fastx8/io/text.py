@@ -1,9 +1,10 @@
 """A text file in a form that Arrow parses, and the way back from a row to its line."""
 
+import codecs
 import csv
 import re
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -64,7 +65,7 @@ class TextTable:
         """Make the bytes from `start` the source, unless Arrow would misread its quotes."""
         if not content.size:
             raise self.file.error("the file holds no rows")
-        content = content[start + len(BOM_UTF8) * (content[:3].to_pybytes() == BOM_UTF8) :]
+        content = content[start + 3 * (content[:3].to_pybytes() == codecs.BOM_UTF8) :]
         has_quotes = (self.quoted or self.is_tidy) and _any_block(content, lambda b: ord('"') in b)
         self.source = Source(content, separator, has_quotes)
         if has_quotes and not self.is_tidy and not _is_well_quoted(self.source):
@@ -201,12 +202,12 @@ def _is_well_quoted(source: Source) -> bool:
 
 
 def _encoding_of(content: pa.Buffer) -> str:
+    """UTF-8 is never guessed at: a guess is slow, and may take a short file's é for Ã©."""
     start = content[:MAX_LINE_BYTES].to_pybytes()
-    if start.isascii() and b"\0" not in start:  # guessing takes longer than reading a small file
+    with suppress(UnicodeDecodeError):
+        codecs.utf_8_decode(start)  # which allows half a character at the end
         return _UTF_8
     from charset_normalizer import from_bytes
 
-    if content.size > len(start):  # not half a character, in UTF-8 or in UTF-16
-        start = start[: (start.rfind(b"\n") + 1) // 2 * 2] or start
-    guess = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    guess = from_bytes(start, cp_isolation=["utf_16", "cp1252"]).best()
     return guess.encoding if guess and guess.encoding != "utf_8" else _UTF_8

@@ -19,7 +19,7 @@ _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y")
 _CLOCKS = ("", "%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _PARTS = (
-    r"(?s)^(?P<date>.*?)(?:[ T]+(?P<clock>\d\d?:\d\d(?::\d\d)?(?: [AaPp][Mm])?)"
+    r"(?s)^(?P<date>.*?)(?:[ T]+(?P<clock>\d\d?:\d\d?(?::\d\d?)?(?: [AaPp][Mm])?)"
     r"(?P<fraction>\.\d+)? ?(?:UTC|GMT|(?P<zone>Z|[-+][\d:]+))?)?$"
 )
 

@@ -49,6 +49,10 @@ def test_text_ids(file_of):
     assert fx.read_items(file_of("code,text\nX1,A\n"), item="code", title="text") == {"X1": "A"}
 
 
+def test_valid_utf_8_is_utf_8(file_of):
+    assert fx.read_items(file_of("1 1éToy Story (1995)\n2 Up\n"))[1] == "1éToy Story (1995)"
+
+
 def test_another_encoding_must_be_named(file_of):
     path = file_of("id,title\n1,Брат и сестра\n".encode("cp1251"))
     with pytest.raises(ValueError, match=r"line 2: .*pass encoding="):

@@ -47,6 +47,10 @@ AS_PEOPLE_SAVE_IT = {
     "excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "numpy's header": "# user item rating\n" + BARE.replace(",", " "),
     "empty rows": CLEAN.replace("3\n", "3\n\n  \n,,\n") + ",,\n\n",
+    "quoted after a space": CLEAN.replace(",", ', "', 1)
+    .replace("movieId", 'movieId"')
+    .replace(",10,", ', "10",'),
+    "double colons in utf-16": BARE.replace(",", "::").encode("utf-16"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in rows only": "user,item,rating\n" + BARE.replace("\n", ",\n"),
     "trailing separator, no header": BARE.replace("\n", ",1700000000,\n"),
@@ -82,13 +86,25 @@ def test_a_pipe(tmp_path):
     assert rows_of(pipe) == ROWS
 
 
-@pytest.mark.parametrize("odd", ["0120735", "1.5", "1e3", "+7", "1_0", "tt1", "9" * 20, "NA"])
+@pytest.mark.parametrize(
+    "odd", ["0120735", "-07", "-0", "0x1F", "1.5", "1e3", "+7", "1_0", "tt1", "9" * 20, "NA"]
+)
 @pytest.mark.parametrize("n_before", [1, 5000])
 def test_ids_come_back_as_written(file_of, odd, n_before):
     plain = "".join(f"{user},120735,3\n" for user in range(n_before))
     ratings = fx.read_ratings(file_of(f"user,item,rating\n{plain}0,{odd},4\n"))
     assert ratings.item_ids.tolist() == sorted([odd, "120735"])
     assert ratings.user_ids.dtype == np.int64
+
+
+@pytest.mark.parametrize("odd", ["07", "-0"])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_an_odd_id_is_seen_at_any_byte(file_of, monkeypatch, odd, end):
+    for n_bytes in range(1, 20):
+        monkeypatch.setattr("fastx8.io.text._SCAN_BYTES", n_bytes)
+        for rows in (f"{odd},3,1\n7,3,1", f"7,3,1\n{odd},3,1", f"7,3,1\n7,3,{odd}"):
+            ratings = fx.read_ratings(file_of(f"user,rating,item\n{rows}{end}"))
+            assert odd in [*ratings.user_ids, *ratings.item_ids]
 
 
 def test_two_spellings_of_an_accent_are_one_id(file_of):
@@ -117,6 +133,8 @@ def test_a_decimal_comma_that_first_shows_late(file_of):
         ("2/1/2024 1:00 PM", "1/31/2024 2:00 PM"),
         ("01.02.2024 08:00", "02.01.2024 09:00"),
         ("1 Feb 2024", "31 Jan 2024"),
+        ("01/02/24", "31/01/24"),
+        ("2024/1/31 9:05:00.5 UTC", "2024-01-31 11:05:00.25+02"),
     ],
 )
 def test_the_later_rating_counts(file_of, late, early):
@@ -143,6 +161,7 @@ def test_columns_by_name_or_position(file_of):
         ("4,10\n" + BARE, "line 1: expected 3 cells"),
         ("4,10,good\n" + BARE, "line 1, column 3: found 'good'"),
         (CLEAN + '4,"10,3\n5,10,3\n', "line 6: a quoted cell is not closed"),
+        ('user,rating,item\n1,3,a\n2,3,"b\n3,3,c\n', "line 3: a quoted cell is not closed"),
         ("user;item;rating\n1;1;1,234\n", "thousands separators"),
         ("user,item,rating,date\n1,1,3,01/02/2024\n", "day or the month first"),
         ("user,item,rating,date\n1,1,3,2024-01-01\n1,2,3,soon\n", "line 3, column 4 .*'soon'"),

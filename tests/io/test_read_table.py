@@ -151,6 +151,34 @@ def test_parquet(tmp_path):
     assert table.carried["seen"][0] == "2024-01-31 00:00:00"
 
 
+@pytest.mark.parametrize(
+    ("cells", "texts"),
+    [
+        (pl.Series([0.1, 1, None], dtype=pl.Float32), ["0.1", "1.0", ""]),
+        (pl.Series([b"a", b"\xff", None]), ["a", r"\xFF", ""]),
+        (pl.Series(["b", None, " a "], dtype=pl.Categorical), ["b", "", "a"]),
+        (
+            pl.Series([0, 1500, None], dtype=pl.Datetime("ms", "UTC")),
+            ["1970-01-01 00:00:00+00", "1970-01-01 00:00:01.5+00", ""],
+        ),
+    ],
+)
+def test_parquet_types_as_text(tmp_path, cells, texts):
+    pl.DataFrame({"host": cells, "cpu": 1}).write_parquet(tmp_path / "t.parquet", row_group_size=2)
+    assert fx.read_table(tmp_path / "t.parquet").carried["host"].tolist() == texts
+
+
+@pytest.mark.parametrize("shape", [(70_000, 3), (300, 500)])
+def test_large_tables_are_put_together_in_order(tmp_path, shape):
+    matrix = np.random.default_rng(0).normal(size=shape)
+    matrix[matrix > 2] = np.nan
+    frame = pl.DataFrame(matrix, orient="row", nan_to_null=True)
+    frame.write_csv(tmp_path / "t.csv")
+    frame.write_parquet(tmp_path / "t.parquet", row_group_size=shape[0] // 3)
+    for name in ("t.csv", "t.parquet"):
+        assert_array_equal(fx.read_table(tmp_path / name), matrix)
+
+
 def test_arrays(tmp_path):
     np.save(tmp_path / "x.npy", X)
     assert isinstance(fx.read_table(tmp_path / "x.npy").X, np.memmap)

@@ -34,6 +34,11 @@ def test_a_spreadsheet_finds_no_formula():
     assert [row[0] for row in rows] == ["'=name", *safe, *safe]
 
 
+def test_csv_quotes_only_what_needs_it_and_keeps_floats_floats():
+    batch = {"id": np.array(["a", "", "b,c"], object), "x": np.array([4, np.nan, -np.inf])}
+    assert written([batch], "csv") == b'id,x\na,4.0\n,\n"b,c",-inf\n'
+
+
 def test_json_stays_valid():
     assert json.loads(written([EMPTY], "json")) == []
     batch = {"x": np.array([-np.inf, np.nan, 0.1], np.float32)}
