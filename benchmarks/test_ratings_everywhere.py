@@ -259,3 +259,71 @@ def test_a_million_items(case, n):
     ways = {call: partial(list_calls, call, 50, n) for call in LIST_CALLS}
     work = f"Top {n:,} of a million items with 2 ratings each, 50 factors, against NumPy"
     table(case, work, ways, {"usual": MILLION_ITEMS})
+
+
+def test_splits(case):
+    def calls(split, hold_out, shape):
+        users, items, values = columns(shape)
+        times = np.random.default_rng(0).integers(10**9, size=users.size)
+        ratings = fx.Ratings.from_arrays(users, items, values, times)
+        frame = pd.DataFrame({"user": users, "time": times})
+
+        def plain():
+            held = hold_out(frame, np.random.default_rng(0))
+            return [plain_matrix(users[part], items[part], values[part]) for part in (~held, held)]
+
+        return partial(split, ratings), plain
+
+    rules = {
+        "random_split": lambda frame, rng: rng.permutation(len(frame)) < 0.2 * len(frame),
+        "user_split": lambda frame, rng: (
+            pd.Series(rng.random(len(frame))).groupby(frame.user).rank(pct=True).to_numpy() > 0.8
+        ),
+        "time_split": lambda frame, _: (frame.time > frame.time.quantile(0.8)).to_numpy(),
+    }
+    ways = {f"`{n}`": partial(calls, getattr(fx.metrics, n), rule) for n, rule in rules.items()}
+    table(case, "Splits, against pandas and SciPy", ways)
+
+
+def test_evaluation(case):
+    def halves(shape):
+        train, test = fx.metrics.random_split(fx.Ratings.from_arrays(*columns(shape)))
+        model = fx.Recommender("sgd", "rating", 50, n_iter=3).fit(train)
+        return model, Plain(model), test
+
+    def errors(shape):
+        model, plain, test = halves(shape)
+
+        def by_hand():
+            missed = plain.predict(test.users, test.items) - test.values
+            return np.sqrt(np.mean(missed**2)), np.abs(missed).mean()
+
+        return partial(fx.metrics.rating_errors, model, test), by_hand
+
+    def ranking(shape):
+        model, plain, test = halves(shape)
+
+        def by_hand():
+            liked = pd.DataFrame({"user": test.users, "item": test.items})[test.values >= 4]
+            items = np.concatenate([top for top, _ in plain.recommend(0, len(plain.U), 10)])
+            users = plain.user_index.repeat(items.shape[1])
+            hits = pd.DataFrame({"user": users, "item": items.ravel()}).merge(liked)
+            return len(hits) / 10 / liked.user.nunique()
+
+        return partial(fx.metrics.ranking_scores, model, test), by_hand
+
+    ways = {"`rating_errors`": errors, "`ranking_scores`": ranking}
+    table(case, "Evaluation, 50 factors, against NumPy and pandas", ways)
+
+
+@pytest.mark.parametrize("share", [0, 0.01])
+def test_update(case, share):
+    def calls(solver, shape):
+        given = columns(shape)
+        ratings = fx.Ratings.from_arrays(*given)
+        new = fx.Ratings.from_arrays(*(c[: 1 + int(share * len(ratings))] for c in given))
+        model = fx.Recommender(solver).fit(ratings)
+        return partial(model.update, new), partial(fx.Recommender(solver).fit, ratings)
+
+    work = f"`update` with {f'{share:.0%} of the ratings' if share else 'one rating'}"
+    table(case, f"{work}, against fitting again", {s: partial(calls, s) for s in ("als", "sgd")})

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import Rows
 from fastx8._kernels.recommend.fold_in import fold_in
 from fastx8._kernels.recommend.predicting import predict_pairs
 from fastx8._kernels.recommend.row_solve import RowPrior
@@ -89,17 +88,6 @@ class Side(NamedTuple):
     def prior(self, counts: np.ndarray, means: np.ndarray, weights: np.ndarray) -> RowPrior:
         strengths = (1 + self.growth * counts).astype(np.float32)
         return RowPrior(means, self.precision, strengths, weights, self.shared)
-
-    def prior_means(self, rows: Rows) -> np.ndarray:
-        """(n, W): where rows with these partners are expected, before their ratings are seen."""
-        n_rows = rows.offsets.size - 1
-        if not self.link.size or not rows.partners.size:
-            return self.table[-1:].repeat(n_rows, axis=0)
-        from scipy.sparse import csr_array
-
-        reach = (1 / np.sqrt(rows.counts().clip(1))).astype(np.float32).repeat(rows.counts())
-        pattern = csr_array((reach, rows.partners, rows.offsets), (n_rows, len(self.link)))
-        return self.table[-1:] + pattern @ self.link
 
 
 class Factorisation(NamedTuple):

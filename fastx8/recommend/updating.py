@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import Rows, count_keys, offsets_from, transpose
+from fastx8._kernels.recommend.link import reach_of
 from fastx8._kernels.recommend.row_solve import plan_tasks, solve_rows
 from fastx8._kernels.recommend.tables import aligned_zeros
 from fastx8._validation import read_only
@@ -17,6 +18,7 @@ from fastx8.recommend.relevance import facing, grade, with_shared_terms
 
 # New users and new items may have rated only each other, so one round is not enough.
 _ROUNDS = 2
+_STRIDE = np.int64(2**31)
 _UNSCALED = Scale(0.0, 1.0, -math.inf, math.inf)
 
 
@@ -29,29 +31,43 @@ class _Merge(NamedTuple):
     replaced: np.ndarray
 
 
-def _merge(old: Ratings, new: Ratings, indexes: tuple) -> _Merge:
-    (old_users, old_items), (users, items) = codes_of(old, indexes), codes_of(new, indexes)
-    stride, n_users = np.int64(len(indexes[ITEMS])), len(indexes[USERS])
-    old_keys, keys = old_users * stride + old_items, users * stride + items
-    before = old_keys.searchsorted(keys)
-    fresh = old_keys.take(before, mode="clip") != keys
-    del old_keys
+def _renumbered(rows: Rows, places: list[np.ndarray], sizes: list[int]) -> Rows:
+    """The ratings by user under the new codes, with an empty row for each newcomer."""
+    counts = np.zeros(sizes[USERS], np.int64)
+    counts[places[USERS]] = rows.counts()
+    moved = places[ITEMS].size < sizes[ITEMS]
+    partners = places[ITEMS][rows.partners] if moved else rows.partners
+    return Rows(offsets_from(counts), partners, rows.values)
+
+
+def _merge(old: Rows, users: np.ndarray, items: np.ndarray, given: np.ndarray) -> _Merge:
+    """The new ratings must be sorted by user and item, as the old are."""
+    touched, ranks = np.unique(users, return_inverse=True)
+    own = old.take(touched)
+    own_keys, keys = own.owners() * _STRIDE + own.partners, ranks * _STRIDE + items
+    found = own_keys.searchsorted(keys)
+    fresh = np.append(own_keys, -1)[found] != keys
+    before = found - own.offsets[ranks] + old.offsets[users]
     places = before + np.cumsum(fresh) - fresh
-    values = np.insert(old.values.astype(np.result_type(old.values, new.values)), before[fresh], 0)
+    values = old.values.astype(np.result_type(old.values, given), copy=False)
+    values = np.insert(values, before[fresh], 0)
     replaced = np.where(fresh, np.nan, values[places])
-    values[places] = new.values
-    offsets = offsets_from(count_keys(old_users, n_users) + count_keys(users[fresh], n_users))
-    partners = np.insert(old_items, before[fresh], items[fresh])
+    values[places] = given
+    offsets = old.offsets + offsets_from(count_keys(users[fresh], old.offsets.size - 1))
+    partners = np.insert(old.partners, before[fresh], items[fresh])
     return _Merge(Rows.of(offsets, partners, values), places, replaced)
 
 
 def _touched_rows(by_user: Rows, touched: list[np.ndarray], n_items: int) -> list[Rows]:
     """The touched users' and items' rows, whose values are positions in `by_user`."""
-    positions = by_user.with_values(np.arange(by_user.values.size))
     wanted = np.zeros(n_items, bool)
     wanted[touched[ITEMS]] = True
-    by_item = transpose(positions.where(wanted[by_user.partners]), n_items)
+    entries = np.flatnonzero(wanted[by_user.partners])
+    by_item = transpose(
+        Rows(entries.searchsorted(by_user.offsets), by_user.partners[entries], entries), n_items
+    )
     offsets = offsets_from(by_item.counts()[touched[ITEMS]])
+    positions = by_user.with_values(np.arange(by_user.values.size))
     return [positions.take(touched[USERS]), Rows.of(offsets, by_item.partners, by_item.values)]
 
 
@@ -78,9 +94,22 @@ def _solve_in_place(
         if side.shared.size:
             side = facing(side, partners, k)
         weights = side.table[touched[s], k + 1] ** 2 * np.float32(model.rating_weight)
-        prior, solved = side.prior(rows[s].counts(), centres[s], weights), np.empty_like(centres[s])
+        prior, solved = side.prior(rows[s].counts(), centres[s], weights), side.table[touched[s]]
         solve_rows(rows[s], plan_tasks(rows[s], k), partners, k, prior, solved)
         side.table[touched[s], : k + 1] = solved[:, : k + 1]
+
+
+def _link_shift(link: np.ndarray, rows: Rows, added: np.ndarray) -> np.ndarray | int:
+    """How far the rows' prior means move as they gain the entries `added`, which are sorted."""
+    if not link.size:
+        return 0
+    from scipy.sparse import csr_array
+
+    counts = rows.counts()
+    now, before = map(reach_of, (counts, counts - np.diff(added.searchsorted(rows.offsets))))
+    shares = (now - before).repeat(counts)
+    shares[added] = now[rows.offsets.searchsorted(added, "right") - 1]
+    return csr_array((shares, rows.partners, rows.offsets), (counts.size, len(link))) @ link
 
 
 def _nudge(
@@ -92,32 +121,36 @@ def _nudge(
     row starts from where it is, and its old ratings stand in as the model's own predictions: they
     hold it in place as firmly as before, without being counted twice.
     """
-    by_user = merge.by_user
-    targets = model.predict(_UNSCALED, by_user.owners(), by_user.partners.copy())
-    fresh, given = np.isnan(merge.replaced), by_user.values[merge.places].astype(float)
-    changed = targets[merge.places] + (given - merge.replaced) / scale.deviation
-    targets[merge.places] = np.where(fresh, (given - scale.mean) / scale.deviation, changed)
-    was_rated = np.ones(targets.size, bool)
-    was_rated[merge.places[fresh]] = False
-    centres = [
-        side.table[own] + side.prior_means(now) - side.prior_means(now.where(was_rated[now.values]))
-        for side, own, now in zip(model.sides, touched, rows, strict=True)
-    ]
-    rows = [side.with_values(targets[side.values].astype(np.float32)) for side in rows]
-    _solve_in_place(model, touched, rows, centres)
+    given, fresh = merge.by_user.values[merge.places].astype(float), np.isnan(merge.replaced)
+    is_new = np.zeros(merge.by_user.values.size, bool)
+    is_new[merge.places] = True
+    with_targets, centres = [], []
+    for s, (side, own, now) in enumerate(zip(model.sides, touched, rows, strict=True)):
+        pairs = own.repeat(now.counts()), now.partners.copy()
+        targets = model.predict(_UNSCALED, pairs[s], pairs[1 - s])
+        entries = np.flatnonzero(is_new[now.values])
+        new = merge.places.searchsorted(now.values[entries])
+        changed = targets[entries] + (given - merge.replaced)[new] / scale.deviation
+        targets[entries] = np.where(
+            fresh[new], (given[new] - scale.mean) / scale.deviation, changed
+        )
+        with_targets.append(now.with_values(targets.astype(np.float32)))
+        centres.append(side.table[own] + _link_shift(side.link, now, entries[fresh[new]]))
+    _solve_in_place(model, touched, with_targets, centres)
 
 
 def updated(model: Model, new: Ratings) -> Model:
     """A new model that also knows `new`, whose ratings replace earlier ones for the same pair."""
-    old, scale = model.ratings(), model.scale
+    old, scale = model.rated_rows(), model.scale
     low, high = float(new.values.min()), float(new.values.max())
     scale.check_near(low, high)
     users, items = model.indexes
     indexes = users.union(new._user_index), items.union(new._item_index)
     sizes = [len(index) for index in indexes]
     places = [index.find(was.ids) for index, was in zip(indexes, model.indexes, strict=True)]
-    touched = [np.unique(codes) for codes in codes_of(new, indexes)]
-    merge = _merge(old, new, indexes)
+    codes = codes_of(new, indexes)
+    touched = [np.unique(side) for side in codes]
+    merge = _merge(_renumbered(old, places, sizes), *codes, new.values)
     rows = _touched_rows(merge.by_user, touched, sizes[ITEMS])
 
     rating, relevance = _widened(model.rating, places, sizes), None
@@ -128,8 +161,7 @@ def updated(model: Model, new: Ratings) -> Model:
         relevance = _widened(model.relevance, places, sizes)
         values = merge.by_user.values
         rows = [side.with_values(grade(scale.standardise(values[side.values]))) for side in rows]
-        centres = [side.prior_means(own) for side, own in zip(relevance.sides, rows, strict=True)]
-        _solve_in_place(relevance, touched, rows, centres)
+        _solve_in_place(relevance, touched, rows, [side.table[:0] for side in relevance.sides])
         relevance = with_shared_terms(relevance)
 
     counts = merge.by_user.counts(), count_keys(merge.by_user.partners, sizes[ITEMS])

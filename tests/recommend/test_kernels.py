@@ -83,7 +83,8 @@ def test_fold_in_matches_the_row_solve(k, count, linked):
     )
     model = Factorisation((users, users._replace(table=items)), k, 1.5)
     expected = new_table(1, k)
-    prior = users.prior(row.counts(), users.prior_means(row), np.float32([1.5]))
+    pull = items[1:][row.partners].sum(axis=0) / max(count, 1) ** 0.5 if linked else 0
+    prior = users.prior(row.counts(), users.table + pull, np.float32([1.5]))
     solve_rows(row, plan_tasks(row, k), items, k, prior, expected)
     folded = model.fold_in(row.partners, row.values)
     np.testing.assert_allclose(folded[0, : k + 1], expected[0, : k + 1], atol=2e-4)

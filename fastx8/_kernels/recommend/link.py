@@ -39,6 +39,10 @@ class Link(NamedTuple):
     first: int = 0
 
 
+def reach_of(counts: np.ndarray) -> np.ndarray:
+    return (1 / np.sqrt(counts.clip(1))).astype(np.float32)
+
+
 @inline
 def _scan_band(
     offsets: np.ndarray,

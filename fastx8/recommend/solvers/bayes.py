@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._kernels.recommend.link import Link
+from fastx8._kernels.recommend.link import Link, reach_of
 from fastx8._kernels.recommend.row_solve import RowPrior
 from fastx8._kernels.recommend.tables import aligned_zeros, column_moments, new_table, table_width
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Side
@@ -44,7 +44,7 @@ class _Chain:
         self.draws, self.means = (new_table(counts.size + spare, n_factors) for spare in (0, 1))
         self.prior_means, self.residuals = (aligned_zeros(counts.size, width) for _ in range(2))
         self.link = aligned_zeros(n_partners, width)
-        self.reach = (1 / np.sqrt(counts.clip(1))).astype(np.float32)
+        self.reach = reach_of(counts)
         self.ones = np.ones(counts.size, np.float32)
         self.weights = self.ones
         self.centre = np.zeros(width, np.float32)
