@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from fastx8.io.names import plain
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 # Starting threads takes longer than converting fewer cells.
 _THREADED_CELLS = 2**17
+# Arrow keeps the memory that it has used, which only speeds up the next small file.
+_KEPT_CELLS = 2**23
 PIECE_CELLS = 2**16
 
 # Gives which of the columns asked for, from which row, and their cells end to end in one array.
@@ -26,7 +28,7 @@ Piece = Callable[[], Iterator[tuple[slice, int, Any]]]
 class Columns(ABC):
     """Call `fetch` and `skip_blank_rows`, and then the functions in `fields`."""
 
-    n_rows: int
+    n_rows = 0
 
     def __init__(
         self, file: File, names: list[str] | None, width: int, decimal: str | None
@@ -66,6 +68,10 @@ class Columns(ABC):
     @abstractmethod
     def skip_blank_rows(self, keep_inner: bool = False) -> None:
         """A row with no cell filled is no row, except with `keep_inner` before the last."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the file and its cells."""
 
     def gather(self, positions: Sequence[int], convert: Callable, dtype: Any) -> np.ndarray:
         """One row for each column, of what `convert` makes of its Arrow arrays."""
@@ -163,7 +169,10 @@ def open_columns(file: File, decimal: str | None = None, **text_options: Any) ->
             from fastx8.io.parquet import ParquetColumns
 
             columns = ParquetColumns(file, decimal)
-        yield columns
+        with closing(columns):
+            yield columns
+        if columns.n_rows * columns.width > _KEPT_CELLS:
+            pa.default_memory_pool().release_unused()
     except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise

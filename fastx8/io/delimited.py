@@ -73,7 +73,7 @@ class TextColumns(Columns):
         whole = [p for p in integers if _INTEGERS.fullmatch(",".join(self.sample_of(p)))]
         if whole and self.text.has_plain_integers():
             types |= dict.fromkeys(whole, _INTEGER)
-        if positions := [position for position in positions if position not in self._cells]:
+        if positions := [p for p in dict.fromkeys(positions) if p not in self._cells]:
             table = self._parse(positions, types)
             # The null may be an id such as NA.
             if any(cells.null_count and cells.type == _INTEGER for cells in table.columns):
@@ -84,10 +84,15 @@ class TextColumns(Columns):
 
     def _parse(self, positions: Sequence[int], types: dict[int, pa.DataType]) -> pa.Table:
         """Some columns. What Arrow refuses is tried again as strings, or from a tidy copy."""
-        names, source = list(map(str, range(self.width))), self.text.source
+        source = self.text.source
+        # A separator at the end of each row but the header makes a column that must be empty.
+        n_cells = self.width if self.text.is_tidy else max(len(self._sample), self.width)
+        names = list(map(str, range(n_cells)))
+        wanted = {names[p]: types.get(p, _STRING) for p in positions}
+        wanted |= dict.fromkeys(names[self.width :], _STRING)
         block_size = max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * self.width)
         try:
-            return csv.read_csv(
+            table = csv.read_csv(
                 pa.BufferReader(source.content),
                 csv.ReadOptions(column_names=names, block_size=block_size),
                 csv.ParseOptions(
@@ -97,12 +102,16 @@ class TextColumns(Columns):
                     ignore_empty_lines=self.width > 1,
                 ),
                 csv.ConvertOptions(
-                    column_types={names[p]: types.get(p, _STRING) for p in positions},
-                    include_columns=[names[position] for position in positions],
+                    column_types=wanted,
+                    include_columns=list(wanted),
                     null_values=_GAP_SPELLINGS,
                     decimal_point=self.decimal or ".",
                 ),
             )
+            if n_cells == self.width:
+                return table
+            if all(matches(table[name].unique(), r"\s*").all() for name in names[self.width :]):
+                return table.drop_columns(names[self.width :])
         except pa.ArrowInvalid as error:
             if types and "conversion error" in str(error):
                 return self._parse(positions, {})
@@ -110,6 +119,10 @@ class TextColumns(Columns):
                 raise
         self.text.tidy()
         return self._parse(positions, types)
+
+    def close(self) -> None:
+        self._cells.clear()
+        del self.text
 
     def skip_blank_rows(self, keep_inner: bool = False) -> None:
         fetched = list(self._cells.values())

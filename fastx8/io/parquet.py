@@ -97,5 +97,8 @@ class ParquetColumns(Columns):
     ) -> None:
         """Parquet can read any column alone."""
 
+    def close(self) -> None:
+        self._open.cache_clear()
+
     def skip_blank_rows(self, keep_inner: bool = False) -> None:
         """In Parquet, a row of nulls was meant."""

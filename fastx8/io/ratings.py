@@ -60,7 +60,7 @@ def read_ratings(
             if missing is not None or rows is not None:
                 return _from_wide(columns, missing, rows or "users", ignore)
             read = _from_rows(columns, given)
-        del columns  # sorting needs the memory
+        # Sorting comes after the columns are closed, because it needs their memory.
         (users, user_ids), (items, item_ids), *rest = read
         with file.naming():
             return Ratings.from_codes(users, items, *rest, user_ids=user_ids, item_ids=item_ids)

@@ -158,6 +158,7 @@ def test_columns_by_name_or_position(file_of):
         (CLEAN + ",10,3\n", "line 6, column 1 .*an id is needed"),
         (CLEAN + "4,10\n", "line 6: expected 3 cells"),
         (CLEAN + "4,10,3,5\n", "line 6: expected 3 cells"),
+        ("user,item,rating\n" + "1,1,3,\n" * 200 + "1,2,3,5\n", "line 202: expected 3 cells"),
         ("4,10\n" + BARE, "line 1: expected 3 cells"),
         ("4,10,good\n" + BARE, "line 1, column 3: found 'good'"),
         (CLEAN + '4,"10,3\n5,10,3\n', "line 6: a quoted cell is not closed"),
