@@ -54,6 +54,8 @@ def is_plain(native: Any) -> bool:
 class Tabular:
     """A result whose flat columns convert to any library's frame."""
 
+    __slots__ = ()
+
     def to_dict(self) -> dict[str, np.ndarray]:
         raise NotImplementedError
 
@@ -69,4 +71,9 @@ class Tabular:
     def _to_frame(self, backend: Any) -> Any:
         import narwhals
 
-        return narwhals.from_dict(self.to_dict(), backend=backend).to_native()
+        # An empty column of objects would lose its type.
+        columns = {
+            name: column.astype(str) if column.dtype == object and not column.size else column
+            for name, column in self.to_dict().items()
+        }
+        return narwhals.from_dict(columns, backend=backend).to_native()

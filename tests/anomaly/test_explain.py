@@ -93,3 +93,11 @@ def test_an_explanation_converts_to_frames(convert):
     assert table.shape == (4, 6)
     assert np.asarray(table["feature"]).tolist() == ["b", "a", "b", "a"]
     assert np.asarray(table["rank"]).tolist() == [1, 2, 1, 2]
+
+
+def test_an_empty_explanation_keeps_its_types():
+    frame = pd.DataFrame({"a": [1, 3]})
+    detector = fx.GaussianDetector().fit(frame)
+    assert (
+        detector.explain(frame[:0]).to_arrow().schema == detector.explain(frame).to_arrow().schema
+    )

@@ -154,3 +154,11 @@ def test_a_constant_column_adds_no_variance():
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+def test_densities_of_a_table_that_takes_several_chunks_and_tasks(dtype):
+    X = np.random.default_rng(0).integers(-5, 5, (2**20 + 77, 2)).astype(dtype)
+    cells = np.exp(-((X - [0, 1]) ** 2) / 8) / np.sqrt(8 * np.pi)
+    np.testing.assert_allclose(fx.gaussian_density(X, [0, 1], [4, 4]), cells.prod(axis=1))
+    np.testing.assert_allclose(fx.gaussian_density(X, [0, 1], [4, 4], per_feature=True), cells)

@@ -14,7 +14,7 @@ from fastx8._kernels.anomaly.blocks import (
 from fastx8._kernels.anomaly.elementary import exp
 from fastx8._kernels.anomaly.parameters import INVERSE_SD, LOG_PEAK, MEAN, USUAL, fill_terms
 from fastx8._kernels.anomaly.scoring import score_task, z_scores
-from fastx8._kernels.runtime import helper, kernel, prange
+from fastx8._kernels.runtime import helper, inline, kernel, prange
 from fastx8._kernels.runtime.vectors import at, fma, load, store
 
 
@@ -49,36 +49,13 @@ def _cell_task(
                         put(out, target + last, at(block, feature * size + last))
 
 
-@helper
-def _row_task(
-    flat: np.ndarray,
-    layout: Layout,
-    terms: np.ndarray,
-    peaks: np.ndarray,
-    as_logs: bool,
-    out: np.ndarray,
-    task: int,
-    n_tasks: int,
-) -> None:
-    score_task(flat, layout, terms, peaks, None, None, out, task, n_tasks)
-    first, end = task_rows(layout, task, n_tasks)
-    while first < end and not as_logs:
-        if first + GROUP <= end:
-            store(out, first, exp(load(out, first, GROUP)))
-            first += GROUP
-        else:
-            store(out, first, exp(load(out, first, 1)))
-            first += 1
-
-
-@helper
-def _terms_of(mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-    terms, peaks = np.empty((1, 4, len(mean))), np.empty(1)
-    peaks[0] = 0.0
-    for feature in range(len(mean)):
-        terms[0, MEAN, feature], terms[0, USUAL, feature] = mean[feature], 1.0
-        terms[0, INVERSE_SD, feature] = variance[feature]
-    return terms, peaks, fill_terms(terms, peaks)
+@inline
+def _exponentiate(values: np.ndarray, first: int, end: int) -> None:
+    whole = end - max(end - first, 0) % GROUP
+    for row in range(first, whole, GROUP):
+        store(values, row, exp(load(values, row, GROUP)))
+    for row in range(whole, end):
+        store(values, row, exp(load(values, row, 1)))
 
 
 @kernel(in_parts)
@@ -93,10 +70,18 @@ def densities(
     n_tasks: int,
 ) -> bool:
     """Write to `out[offset + row]` or `out[feature, offset + row]`, if the Gaussians are valid."""
-    terms, peaks, valid = _terms_of(mean, variance)
+    terms, peaks = np.empty((1, 4, len(mean))), np.empty(1)
+    peaks[0] = 0.0
+    for feature in range(len(mean)):
+        terms[0, MEAN, feature], terms[0, USUAL, feature] = mean[feature], 1.0
+        terms[0, INVERSE_SD, feature] = variance[feature]
+    valid = fill_terms(terms, peaks)
     for task in prange(n_tasks * valid):
         if out.ndim == 1:
-            _row_task(flat, layout, terms, peaks, as_logs, out[offset:], task, n_tasks)
+            score_task(flat, layout, terms, peaks, None, None, out[offset:], task, n_tasks)
+            if not as_logs:
+                first, end = task_rows(layout, task, n_tasks)
+                _exponentiate(out, offset + first, offset + end)
         else:
             _cell_task(flat, layout, terms[0], as_logs, out, offset, task, n_tasks)
     return valid
