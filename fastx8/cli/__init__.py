@@ -1,5 +1,7 @@
 """The command line. Its modules import nothing heavy until a command runs."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -8,6 +10,8 @@ import typer
 from fastx8 import __version__
 from fastx8.cli import anomaly, ask, demo, ratings, recommend
 from fastx8.cli.command import as_command
+
+_OBJECTS_PER_COLLECTION = 500_000
 
 
 def _group(description: str, **commands: Any) -> typer.Typer:
@@ -56,7 +60,11 @@ def _top_level(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit code."""
+    """Run a command, and return its exit code. Without `arguments`, the process is ours."""
+    if arguments is None:
+        # Searching Numba's many objects for garbage would take a fifth of a short run.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="fastx8")
     except SystemExit as stop:

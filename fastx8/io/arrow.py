@@ -60,12 +60,11 @@ def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [validity, *map(pa.py_buffer, buffers)])
 
 
-def as_text(cells: Any, trim: bool = True) -> Any:
-    """Cells of any type as strings. `trim` drops the spaces around them."""
+def as_text(cells: Any) -> Any:
+    """Cells of any type as strings, without spaces around them."""
     kind = cells.type
     if is_text(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        texts = cells.cast(pa.large_string())
-        return pc.utf8_trim_whitespace(texts) if trim else texts
+        return pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
     if pa.types.is_temporal(kind):
         zone = getattr(kind, "tz", None)
         texts = (cells.cast(pa.timestamp(kind.unit)) if zone else cells).cast(pa.large_string())
@@ -86,7 +85,7 @@ def _spelled(cell: Any) -> str:
 def distinct(cells: pa.ChunkedArray, trim: bool = True) -> tuple[np.ndarray, list[str]]:
     """Each cell's int32 code, and the texts that the codes index. The last is "", for null.
 
-    A text may come twice, and Parquet may list one that no cell has.
+    Parquet may list a text that no cell has, and `trim`, which drops spaces, may make two alike.
     """
     kind = cells.type
     if pa.types.is_dictionary(kind):
@@ -96,12 +95,13 @@ def distinct(cells: pa.ChunkedArray, trim: bool = True) -> tuple[np.ndarray, lis
     else:
         is_hashable = kind == pa.string() or pa.types.is_binary(kind) or pa.types.is_decimal(kind)
         coded = (cells if is_hashable else as_text(cells)).dictionary_encode()
-    texts = []
-    if coded.num_chunks:
-        values = coded.chunk(0).dictionary
-        texts = as_text(values.cast(kind) if kind == pa.uuid() else values, trim).to_pylist()
-    codes = pa.chunked_array([chunk.indices for chunk in coded.chunks], coded.type.index_type)
-    return to_numpy(codes, np.int32, len(texts)), [*texts, ""]
+    if not coded.num_chunks:
+        return np.empty(0, np.int32), [""]
+    values = coded.chunk(0).dictionary
+    values = values.cast(kind) if kind == pa.uuid() else values
+    texts = (values if is_text(values.type) else as_text(values)).to_pylist()
+    codes = np.concatenate([to_numpy(c.indices, np.int32, len(texts)) for c in coded.chunks])
+    return codes, [*(map(str.strip, texts) if trim else texts), ""]
 
 
 def matches(texts: Any, pattern: str) -> np.ndarray:

@@ -110,7 +110,7 @@ def _from_rows(columns: Columns, given: dict[str, Any]) -> list[Any]:
     read = in_threads(partial(fields.ids, columns), [at["user"], at["item"]], columns.n_rows)
     (values,) = fields.numbers(columns, [at["rating"]], gaps=False)
     with columns.file.naming():
-        read.append(values := as_values(values, "the ratings"))
+        read.append(values := as_values(values, "the ratings"))  # which lets the float64 go
     if "timestamp" in at and fields.has_values(columns, at["timestamp"]):
         read.append(times(columns, at["timestamp"]))
     return read

@@ -47,7 +47,7 @@ class TextTable:
         if separator is not None and not re.fullmatch(r"[\t !#-~]{1,4}", str(separator)):
             raise ValueError(f"separator must be 1 to 4 ASCII characters; got {separator!r}")
         self.file = file
-        content = _mapped(file.path)
+        content = _content_of(file.path)
         self.encoding = encoding or _encoding_of(content)
         lines = self._first_lines()
         self.layout = find_layout(file, lines, separator, header, titles)
@@ -85,7 +85,7 @@ class TextTable:
                     target.write(block.replace(old, new).encode())
         except UnicodeError:
             return self.tidy()  # which finds the line
-        self._use(_mapped(copy), new)
+        self._use(_content_of(copy), new)
 
     def _open(self) -> TextIO:
         try:
@@ -165,10 +165,14 @@ class TextTable:
             self.quoted = False  # files with these separators often take a quote as plain text
             return self.tidy()
         self.is_tidy = True
-        self._use(_mapped(copy), ",")
+        self._use(_content_of(copy), ",")
 
 
-def _mapped(path: Path) -> pa.Buffer:
+def _content_of(path: Path) -> pa.Buffer:
+    """Mapping a file saves a copy, which is worth its cost only for a large one."""
+    with pa.OSFile(str(path)) as small:
+        if small.size() < _SCAN_BYTES:
+            return small.read_buffer()
     with pa.memory_map(str(path)) as mapped:
         return mapped.read_buffer()
 
