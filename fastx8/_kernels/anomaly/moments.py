@@ -94,11 +94,11 @@ def _add_plain_squares(block: np.ndarray, count: int, mean: np.ndarray, sums: np
     for feature in range(len(mean)):
         first = second = splat(0.0, GROUP)
         for row in range(0, count, GROUP):
-            values = load(block[feature], row, GROUP) - mean[feature]
+            values = load(block, feature * block.shape[1] + row, GROUP) - at(mean, feature)
             first, second = first + values, fma(values, values, second)
-        sums[0, feature] += count
-        sums[1, feature] += total(first)
-        sums[2, feature] += total(second)
+        for power, part in enumerate((np.float64(count), total(first), total(second))):
+            place = power * sums.shape[1] + feature
+            put(sums, place, at(sums, place) + part)
     sums[0, len(mean)] += count
 
 
@@ -336,22 +336,28 @@ def finish(
         own, covariance = combined[component], covariances[component]
         weights[component] = own[n_features if full else 0, n_features]
         moves = own[n_features if full else 1]
+        centres, own_counts, own_means = terms[component, MEAN], counts[component], means[component]
+        step = n_features + 1 if full else 1
         for i in range(n_features):
-            counts[component, i] = weights[component] if full else own[0, i]
-            inverse = 1 / counts[component, i] if counts[component, i] > 0 else 0.0
-            moves[i] *= inverse
-            mean, error = terms[component, MEAN, i] + moves[i], _ROUNDING * moves[i] * moves[i]
-            variance = own[i if full else 2, i] * inverse - moves[i] * moves[i]
+            count = weights[component] if full else at(own, i)
+            inverse = 1 / count if count > 0 else 0.0
+            move = at(moves, i) * inverse
+            mean, error = at(centres, i) + move, _ROUNDING * move * move
+            variance = at(own, (i if full else 2) * own.shape[1] + i) * inverse - move * move
             finite &= abs(variance) < np.inf
             # A column turns constant when trimming takes the few rows in which it moved.
             if variance < 16 * error:
-                variance, mean = 0.0, 0.0 if abs(mean) < 16 * _ROUNDING * abs(moves[i]) else mean
+                variance, mean = 0.0, 0.0 if abs(mean) < 16 * _ROUNDING * abs(move) else mean
             elif full:
                 variance += error  # which keeps the matrix positive definite
-            means[component, i] = mean
-            covariance[i * (n_features + 1) if full else i] = variance
-            for j in range(i * full):
-                varies = variance != 0 and covariance[j * (n_features + 1)] != 0
+            put(moves, i, move)
+            put(own_counts, i, count)
+            put(own_means, i, mean)
+            put(covariance, i * step, variance)
+        inverse = 1 / weights[component] if weights[component] > 0 else 0.0
+        for i in range(n_features * full):
+            for j in range(i):
+                varies = covariance[i * step] != 0 and covariance[j * step] != 0
                 value = own[i, j] * inverse - moves[i] * moves[j] if varies else 0.0
                 covariance[i * n_features + j] = covariance[j * n_features + i] = value
     return weights, counts, means, covariances, likelihood, gappy, finite
