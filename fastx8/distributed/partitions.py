@@ -5,6 +5,7 @@ Each block is the result of a graph of pure tasks, so a lost worker's blocks are
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +13,7 @@ import dask.dataframe
 import numpy as np
 from distributed import Client, Future, get_client, wait
 
-from fastx8._columns import as_frame, column_codes, column_values, find_column
+from fastx8._columns import as_frame, column_codes, column_values, rating_columns
 from fastx8._ids import IdIndex, encode
 from fastx8._kernels.ratings.grouping import Rows, count_keys, group
 from fastx8._rating_inputs import as_timestamps, as_values
@@ -120,7 +121,7 @@ class PartitionedRatings:
         n_given, n_threads = int(given_counts.sum()), max(sum(client.nthreads().values()), 1)
         n_blocks = n_threads * -(-n_given // (n_threads * _LARGEST_BLOCK))
         user_edges = block_edges(given_counts[order], n_blocks)
-        by_user = self._by_user(parts, names, user_edges)
+        by_user = self._gather_users(parts, names, user_edges)
         described = [task(_describe, block, item_ids.size) for block in by_user]
         user_counts, item_counts, summaries = zip(
             *client.compute(described, sync=True), strict=True
@@ -130,11 +131,9 @@ class PartitionedRatings:
         self.n_replaced = n_given - len(self)
 
         self.edges = user_edges, block_edges(self.counts[1], n_blocks)
-        by_user = spread_over(client, [(_standardised, block, self.scale) for block in by_user])
-        self.blocks = by_user, self._by_item(by_user)
-        wait(self.blocks[1])
+        self.by_user = spread_over(client, [(_standardised, each, self.scale) for each in by_user])
 
-    def _by_user(self, parts: list, names: list, edges: list[int]) -> list[Future]:
+    def _gather_users(self, parts: list, names: list, edges: list[int]) -> list[Future]:
         common, n_items = (shared(self.indexes), shared(edges)), len(self.indexes[1])
         cut = [task(_cut_by_user, part, names, *common) for part in parts]
         spans = enumerate(pairwise(edges))
@@ -142,9 +141,10 @@ class PartitionedRatings:
             self.client, [(_user_block, *s, n_items, *(c[n] for c in cut)) for n, s in spans]
         )
 
-    def _by_item(self, by_user: list[Future]) -> list[Future]:
+    @cached_property
+    def by_item(self) -> list[Future]:
         firsts, edges = self.edges
-        cut = [task(_cut_by_item, *each, edges) for each in zip(by_user, firsts, strict=False)]
+        cut = [task(_cut_by_item, *each, edges) for each in zip(self.by_user, firsts, strict=False)]
         sizes = enumerate(np.diff(edges))
         return spread_over(
             self.client, [(_item_block, size, *(c[n] for c in cut)) for n, size in sizes]
@@ -152,6 +152,27 @@ class PartitionedRatings:
 
     def __len__(self) -> int:
         return int(self.counts[0].sum())
+
+
+def partition_by_user(
+    ratings: Any,
+    client: Client | None,
+    user: Any = None,
+    item: Any = None,
+    rating: Any = None,
+    timestamp: Any = None,
+) -> PartitionedRatings:
+    """The half of `partition_ratings` that lists need."""
+    if isinstance(ratings, PartitionedRatings):
+        return ratings
+    if isinstance(ratings, str | os.PathLike):
+        ratings = dask.dataframe.read_parquet(os.path.abspath(ratings))
+    if not isinstance(ratings, dask.dataframe.DataFrame):
+        raise TypeError(
+            f"ratings must be a Dask frame or a Parquet path; got {type(ratings).__name__}"
+        )
+    names = rating_columns(list(ratings.columns), user, item, rating, timestamp)
+    return PartitionedRatings(client or get_client(), ratings, names)
 
 
 def partition_ratings(
@@ -168,14 +189,6 @@ def partition_ratings(
     Columns are found, and repeated pairs settled, as by `Ratings.from_frame`. The result serves
     any number of calls of `fit_recommender` and `recommend_to_parquet`.
     """
-    if isinstance(ratings, PartitionedRatings):
-        return ratings
-    if isinstance(ratings, str | os.PathLike):
-        ratings = dask.dataframe.read_parquet(os.path.abspath(ratings))
-    if not isinstance(ratings, dask.dataframe.DataFrame):
-        raise TypeError(
-            f"ratings must be a Dask frame or a Parquet path; got {type(ratings).__name__}"
-        )
-    given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
-    names = [find_column(list(ratings.columns), role, name) for role, name in given.items()]
-    return PartitionedRatings(client or get_client(), ratings, [n for n in names if n is not None])
+    parts = partition_by_user(ratings, client, user, item, rating, timestamp)
+    wait(parts.by_item)
+    return parts

@@ -13,7 +13,7 @@ from distributed import Client
 from fastx8._atomic import replacing
 from fastx8._kernels.ratings.grouping import Rows, offsets_from
 from fastx8.distributed.graphs import shared, task
-from fastx8.distributed.partitions import partition_ratings
+from fastx8.distributed.partitions import partition_by_user, partition_ratings
 from fastx8.distributed.training_set import ClusterTrainingSet
 from fastx8.metrics.splits import check_ratings
 from fastx8.ratings import Ratings
@@ -100,14 +100,14 @@ def recommend_to_parquet(
     request = Request(model, n, among, exclude, min_ratings)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"{folder} is in use; the lists need a new or empty folder")
-    parts = partition_ratings(ratings, client, **columns)
+    parts = partition_by_user(ratings, client, **columns)
     users, items = (model.indexes[s].find(parts.indexes[s].ids) for s in (USERS, ITEMS))
     # Both sets of users are sorted, so each block of ratings answers for a run of the model's.
     edges = parts.edges[USERS]
     firsts = model.indexes[USERS].ids.searchsorted(parts.indexes[USERS].ids[edges[1:-1]])
     spans = pairwise([0, *firsts.tolist(), len(model.indexes[USERS])])
     common, item_codes, writes = shared(request), shared(items), []
-    for number, (block, span) in enumerate(zip(parts.blocks[USERS], spans, strict=True)):
+    for number, (block, span) in enumerate(zip(parts.by_user, spans, strict=True)):
         own = users[edges[number] : edges[number + 1]]
         rated = () if include_rated else (block, shared(own), item_codes)
         writes.append(

@@ -39,28 +39,47 @@ class Steps:
             on_one_thread, function, block, *args, pure=False, priority=priority, **seat
         )
 
-    def run(self, step: Step, blocks: list[Future], common: Box, own: list[Box]) -> list:
-        """Send the boxes to the blocks' workers, and return the results of the step.
+    def plan(
+        self, step: Step, blocks: list[Future], common: Box, own: list[Box]
+    ) -> Callable[[int], Any]:
+        """A function that waits for the step's n-th result. Its first call starts the step.
 
-        What was sent to a lost worker is gone for good, so then the whole step is run again.
+        What was sent to a lost worker is gone for good, so then the whole step starts again.
         """
-        for _ in range(_RETRIES):
-            with suppress(*_LOSSES):
-                return self._client.sync(self._run, step, blocks, common, own)
-            self._find_homes()
-        return self._client.sync(self._run, step, blocks, common, own)
+        fetches: list[asyncio.Future] = []
 
-    async def _run(self, step: Step, blocks: list[Future], common: Box, own: list[Box]) -> list:
-        """On the client's event loop, where all tasks leave for the scheduler in one message."""
-        client, residents, sent = self._client, defaultdict(list), {}
+        async def attempt(number: int) -> Any:
+            if not fetches:
+                # On the event loop, all the step's tasks leave for the scheduler in one message.
+                fetches.extend(map(self._fetch, step(await self._send(blocks, common, own))))
+            return await fetches[number]
+
+        def result(number: int) -> Any:
+            for _ in range(_RETRIES):
+                with suppress(*_LOSSES):
+                    return self._client.sync(attempt, number)
+                fetches.clear()
+                self._find_homes()
+            return self._client.sync(attempt, number)
+
+        return result
+
+    def _fetch(self, future: Future) -> asyncio.Future:
+        fetch = asyncio.ensure_future(self._client.gather(future, direct=True))
+        # After a loss nobody waits for the other results, and asyncio would log their errors.
+        fetch.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return fetch
+
+    async def _send(self, blocks: list[Future], common: Box, own: list[Box]) -> list:
+        """One message for each worker, as Dask's cost for a message is that of megabytes."""
+        residents, sent = defaultdict(list), {}
         for number, block in enumerate(blocks):
             residents[self._home(block)].append(number)
 
         async def send(home: str | None, numbers: list[int]) -> None:
             boxes = [common, *(own[number] for number in numbers)]
-            first, *rest = await client.scatter(boxes, home, hash=False, direct=True)
+            first, *rest = await self._client.scatter(boxes, home, hash=False, direct=True)
             sent.update({n: (first, box) for n, box in zip(numbers, rest, strict=True)})
 
         await asyncio.gather(*(send(*each) for each in residents.items()))
-        futures = step([sent[number] for number in range(len(blocks))])
-        return await asyncio.gather(*(client.gather(future, direct=True) for future in futures))
+        return [sent[number] for number in range(len(blocks))]

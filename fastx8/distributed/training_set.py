@@ -1,5 +1,6 @@
 """A training set whose rows lie on Dask workers. Only tables of factors travel."""
 
+from collections.abc import Callable
 from itertools import chain, pairwise
 from typing import Any
 
@@ -55,7 +56,8 @@ class ClusterTrainingSet:
         self._client, self.counts, self.scale = ratings.client, ratings.counts, ratings.scale
         self._spans = [[slice(*span) for span in pairwise(edges)] for edges in ratings.edges]
         self._unscanned: dict[int, Link] = {}
-        self._use(*ratings.blocks)
+        self._scans: dict[int, tuple[Link, Callable[[int], Any]]] = {}
+        self._use(ratings.by_user, ratings.by_item)
 
     def _use(self, *blocks: list[Future]) -> None:
         self._blocks, self._steps = blocks, Steps(self._client, [*chain(*blocks)])
@@ -84,22 +86,22 @@ class ClusterTrainingSet:
                 futures.append(submit(_solve, block, partners, share, n_factors, own_seed))
             return [*futures, scan] if link else futures
 
-        results = self._steps.run(
-            step, blocks, _Table(table), [_share(s, prior, link) for s in spans]
-        )
+        shares = [_share(span, prior, link) for span in spans]
+        result = self._steps.plan(step, blocks, _Table(table), shares)
         if link:
-            link.residuals[:], *weights = results.pop()
-            np.concatenate(weights, out=link.weights)
-        errors, *solved = zip(*results, strict=True)
-        for pieces, whole in zip(solved, (means, draws), strict=True):
-            np.concatenate(pieces, out=whole)
-        return np.concatenate(errors)
+            self._scans[1 - side] = link, result
+        errors = np.empty(len(means), np.float32)
+        for number, span in enumerate(spans):
+            errors[span], means[span], draws[span] = result(number)
+        return errors
 
     def start_scan(self, side: int, link: Link) -> None:
         self._unscanned[side] = link
 
     def finish_scan(self, side: int) -> None:
-        """The other side's solve has done it."""
+        link, result = self._scans.pop(side)
+        link.residuals[:], *weights = result(-1)
+        np.concatenate(weights, out=link.weights)
 
     def regrade(self, grade: Grading) -> None:
         submit = self._steps.submit

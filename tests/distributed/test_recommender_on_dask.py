@@ -32,6 +32,9 @@ def test_matches_one_machine(client, solver, tmp_path):
     local = fx.Recommender(solver, n_iter=12).fit(TRAIN)
     spread = fx.distributed.fit_recommender(fx.Recommender(solver, n_iter=12), tmp_path / "ratings")
     np.testing.assert_allclose(spread.predict(TEST), local.predict(TEST), atol=1e-4)
+    for name, array in spread._to_state().items():
+        if name.endswith(("_table", "_link")):
+            np.testing.assert_allclose(array, local._to_state()[name], atol=1e-3, err_msg=name)
 
     n_rows = fx.distributed.recommend_to_parquet(spread, tmp_path / "ratings", tmp_path / "top", 5)
     found, expected = written(tmp_path / "top"), local.recommend(n=5)
@@ -77,7 +80,7 @@ def test_repeated_pairs_across_partitions_keep_the_later(client, timed):
     )
     expected = fx.Ratings.from_frame(frame[frame.index // 4000 != 5])
     assert (len(parts), parts.n_replaced) == (len(expected), 5000)
-    values = np.concatenate([block.values for block in client.gather(parts.blocks[0])])
+    values = np.concatenate([block.values for block in client.gather(parts.by_user)])
     np.testing.assert_array_equal(values, parts.scale.standardise(expected.values))
 
 
