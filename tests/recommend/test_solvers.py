@@ -141,6 +141,12 @@ def test_only_a_true_boolean_stops_training(generated, answer, n_sweeps):
     assert len(model.cost_history_) == n_sweeps
 
 
+@pytest.mark.parametrize(("given", "used"), [(None, 14), (5, 5)])
+def test_the_model_tells_its_number_of_factors(generated, given, used):
+    model = fx.Recommender("als", "rating", given, n_iter=1).fit(generated[0])
+    assert model.n_factors_ == model.item_factors().factors.shape[1] == used
+
+
 @pytest.fixture
 def _ctrl_c_raises():
     """A shell's background jobs start with the signal ignored."""

@@ -60,9 +60,9 @@ def _deal(keys: np.ndarray, shift: int, places: np.ndarray, dealt: np.ndarray) -
     for digit in range(256):
         places[digit], start = start, start + places[digit]
     for key in keys:
-        digit = np.uint64(key >> shift & 255)
-        dealt[places[digit]] = key
-        places[digit] += np.uint32(1)
+        byte = np.uint64(key >> shift & 255)
+        dealt[places[byte]] = key
+        places[byte] += np.uint32(1)
 
 
 @inline
