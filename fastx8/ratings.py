@@ -13,7 +13,6 @@ from fastx8._kernels.ratings.grouping import (
     group,
     has_repeats,
     offsets_from,
-    transpose,
 )
 from fastx8._libraries import column_names
 from fastx8._rating_inputs import as_codes, as_timestamps, as_values, matrix_entries
@@ -214,10 +213,6 @@ class Ratings:
         """The number of ratings of each of `item_ids`."""
         return read_only(count_keys(self.item_codes, self.n_items))
 
-    @cached_property
-    def _by_item(self) -> Rows:
-        return transpose(self._by_user, self.n_items)
-
     def to_sparse(self) -> Any:
         """A SciPy CSR array of users × items. A rating of zero is a stored entry."""
         from scipy.sparse import csr_array
@@ -244,6 +239,15 @@ class Ratings:
             None if self._timestamps is None else self._timestamps[keep],
             id_columns=self._id_columns,
         )
+
+
+def check_ratings(ratings: Any, name: str = "ratings") -> Ratings:
+    if not isinstance(ratings, Ratings):
+        raise TypeError(
+            f"{name} must be a Ratings, as from Ratings.from_frame(df) or "
+            f"Ratings.from_matrix(Y, mask=R); got {type(ratings).__name__}"
+        )
+    return ratings
 
 
 def _latest_only(rows: Rows, timestamps: np.ndarray | None) -> Rows:

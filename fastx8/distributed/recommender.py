@@ -15,8 +15,7 @@ from fastx8._kernels.ratings.grouping import Rows, offsets_from
 from fastx8.distributed.graphs import shared, task
 from fastx8.distributed.partitions import partition_by_user, partition_ratings
 from fastx8.distributed.training_set import ClusterTrainingSet
-from fastx8.metrics.splits import check_ratings
-from fastx8.ratings import Ratings
+from fastx8.ratings import Ratings, check_ratings
 from fastx8.recommend import Recommender
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.lists import Request

@@ -1,22 +1,13 @@
 """Ways to hold ratings out. Each gives (train, test)."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from fastx8._validation import check_integer, check_number, check_seed
-from fastx8.ratings import Ratings
+from fastx8.ratings import Ratings, check_ratings
 
 Split = tuple[Ratings, Ratings]
-
-
-def check_ratings(ratings: Any, name: str = "ratings") -> Ratings:
-    if not isinstance(ratings, Ratings):
-        raise TypeError(
-            f"{name} must be a Ratings, as from Ratings.from_frame; got {type(ratings).__name__}"
-        )
-    return ratings
 
 
 def _shuffled(ratings: Ratings, random_state: int | None) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastx8._kernels.recommend.gradient import Objective
 from fastx8._validation import check_number, check_seed
-from fastx8.ratings import Ratings
+from fastx8.ratings import Ratings, check_ratings
 from fastx8.recommend.settings import MAX_FACTORS
 
 # An optimiser calls `cost_and_gradient` over and over on the same ratings.
@@ -38,11 +38,7 @@ def cost_and_gradient(
     >>> cost_and_gradient([[2.0]], [[3.0]], Ratings.from_arrays([1], [1], [5]), reg=0)
     (0.5, array([[3.]]), array([[2.]]))
     """
-    if not isinstance(ratings, Ratings):
-        raise TypeError(
-            f"ratings must be a Ratings, such as Ratings.from_matrix(Y, mask=R); "
-            f"got {type(ratings).__name__}"
-        )
+    check_ratings(ratings)
     items = _as_factors(item_factors, ratings.n_items, "item")
     users = _as_factors(user_factors, ratings.n_users, "user")
     if items.shape[1] != users.shape[1]:

@@ -1,12 +1,14 @@
 """What a recommender returns: flat columns in the caller's own ids."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from fastx8._libraries import Tabular
 
-class _Columns:
+
+class _Columns(Tabular):
     _names: ClassVar[tuple[str, ...]]
 
     def __len__(self) -> int:
@@ -15,25 +17,6 @@ class _Columns:
     def to_dict(self) -> dict[str, np.ndarray]:
         """The columns, by name."""
         return {name: getattr(self, name) for name in self._names}
-
-    def _to_frame(self, library: str) -> Any:
-        import narwhals
-
-        columns = self.to_dict()
-        # An empty column of objects would lose its type.
-        typed = {
-            k: v.astype(str) if v.dtype == object and not v.size else v for k, v in columns.items()
-        }
-        return narwhals.from_dict(typed, backend=library).to_native()  # type: ignore[arg-type]
-
-    def to_pandas(self) -> Any:
-        return self._to_frame("pandas")
-
-    def to_polars(self) -> Any:
-        return self._to_frame("polars")
-
-    def to_arrow(self) -> Any:
-        return self._to_frame("pyarrow")
 
 
 @dataclass(eq=False, slots=True)
