@@ -17,7 +17,7 @@ from fastx8.io.names import DECIMAL_COMMA, FLOAT, GAPS
 from fastx8.io.text import TextTable
 
 _GAP_SPELLINGS = [*{spell(gap) for gap in GAPS for spell in (str, str.upper, str.title)}, " "]
-_FLOAT, _INTEGER, _STRING = pa.float64(), pa.int64(), pa.string()
+_FLOAT, _STRING = pa.float64(), pa.string()
 _FLOAT_TEXT = re.compile(FLOAT, re.I)
 _INTEGERS = re.compile(r"-?[0-9]{1,19}(?:,-?[0-9]{1,19})*")
 _BLOCK_BYTES = 2**20
@@ -70,13 +70,13 @@ class TextColumns(Columns):
         if self.decimal is None and any(re.fullmatch(DECIMAL_COMMA, cell) for cell in shown):
             self.decimal = ","
         types = {p: _FLOAT for p, cells in samples.items() if _starts_with_number(cells)}
-        whole = [p for p in integers if _INTEGERS.fullmatch(",".join(self.sample_of(p)))]
+        whole = {p: kind for p in integers if (kind := _integer_type(self.sample_of(p)))}
         if whole and self.text.has_plain_integers():
-            types |= dict.fromkeys(whole, _INTEGER)
+            types |= whole
         if positions := [p for p in dict.fromkeys(positions) if p not in self._cells]:
             table = self._parse(positions, types)
             # The null may be an id such as NA.
-            if any(cells.null_count and cells.type == _INTEGER for cells in table.columns):
+            if any(cells.null_count and pa.types.is_integer(cells.type) for cells in table.columns):
                 table = self._parse(positions, {p: types[p] for p in types.keys() - whole})
             table = table if self._kept is None else table.filter(from_numpy(self._kept))
             self._cells |= zip(positions, table.columns, strict=True)
@@ -135,6 +135,12 @@ class TextColumns(Columns):
             self._cells = {position: c.filter(mask) for position, c in self._cells.items()}
         if not self.n_rows:
             raise self.file.error("the file holds no rows")
+
+
+def _integer_type(sample: list[str]) -> pa.DataType | None:
+    if not _INTEGERS.fullmatch(",".join(sample)):
+        return None
+    return pa.int32() if max(map(len, sample)) < 9 else pa.int64()
 
 
 def _starts_with_number(sample: list[str]) -> bool:

@@ -67,8 +67,9 @@ def ids(columns: Columns, position: int) -> tuple[np.ndarray, np.ndarray]:
         columns.refuse(position, (values != np.floor(values)) | (abs(values) >= exact), need)
         return encode(values, "ids")
     if pa.types.is_integer(kind):
-        with suppress(pa.ArrowInvalid):
-            return encode(integers(columns, position), "ids")
+        for dtype in (np.int32, np.int64):
+            with suppress(pa.ArrowInvalid):
+                return encode(integers(columns, position, dtype), "ids")
 
     codes, texts = distinct(columns.cells(position), trim=columns.is_text)
     used = np.zeros(len(texts), bool)
@@ -85,9 +86,9 @@ def ids(columns: Columns, position: int) -> tuple[np.ndarray, np.ndarray]:
     return merged[np.cumsum(used) - 1][codes], found
 
 
-def integers(columns: Columns, position: int) -> np.ndarray:
-    """Raises ArrowInvalid unless each cell is an int64."""
-    return columns.gather([position], partial(to_numpy, dtype=np.int64), np.int64)[0]
+def integers(columns: Columns, position: int, dtype: type = np.int64) -> np.ndarray:
+    """Raises ArrowInvalid unless each cell is an integer that fits `dtype`."""
+    return columns.gather([position], partial(to_numpy, dtype=dtype), dtype)[0]
 
 
 def numbers(

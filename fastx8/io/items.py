@@ -42,11 +42,11 @@ def read_items(
             options = {"separator": separator, "header": header, "encoding": encoding}
             with open_columns(file, None, titles=True, **options) as columns:
                 ids, titles = _from_columns(columns, item, title)
-    found: dict[Any, str] = {}
-    for key, text in zip(ids.tolist(), titles, strict=True):
-        text = normalize("NFC", text)
-        if found.setdefault(key, text) != text:
-            raise file.error(f"item {key!r} has two titles, {found[key]!r} and {text!r}")
+    keys, titles = ids.tolist(), [normalize("NFC", text or "") for text in titles]
+    found = dict(zip(keys, titles, strict=True))
+    for key, text in zip(keys, titles, strict=True) if len(found) < len(keys) else ():
+        if found[key] != text:
+            raise file.error(f"item {key!r} has two titles, {text!r} and {found[key]!r}")
     return found
 
 
@@ -65,6 +65,7 @@ def _no_column(file: File, role: str, names: list[str]) -> ValueError:
 
 def _from_columns(columns: Columns, item: Any, title: Any) -> tuple[np.ndarray, list[str]]:
     from fastx8.io import fields
+    from fastx8.io.arrow import as_text
 
     usual = (
         _usual_positions(columns.file, columns.names) if columns.names else {"item": 0, "title": 1}
@@ -78,7 +79,7 @@ def _from_columns(columns: Columns, item: Any, title: Any) -> tuple[np.ndarray, 
     columns.fetch(at, integers=[] if at[0] == at[1] else at[:1])
     columns.skip_blank_rows()
     codes, ids = fields.ids(columns, at[0])
-    return ids[codes], fields.text(columns, at[1]).tolist()
+    return ids[codes], as_text(columns.cells(at[1])).to_pylist()
 
 
 def _from_variables(file: File, item: Any, title: Any) -> tuple[np.ndarray, list[str]]:

@@ -1,7 +1,6 @@
 """Ratings from a file: one a row, or as a matrix."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,10 +106,15 @@ def _from_rows(columns: Columns, given: dict[str, Any]) -> list[Any]:
     at = _positions(columns, given)
     columns.fetch(list(at.values()), [at["rating"]], [at[r] for r in at if r != "rating"])
     columns.skip_blank_rows()
-    read = in_threads(partial(fields.ids, columns), [at["user"], at["item"]], columns.n_rows)
-    (values,) = fields.numbers(columns, [at["rating"]], gaps=False)
-    with columns.file.naming():
-        read.append(values := as_values(values, "the ratings"))  # which lets the float64 go
+
+    def read_role(role: str) -> Any:
+        if role != "rating":
+            return fields.ids(columns, at[role])
+        (values,) = fields.numbers(columns, [at[role]], gaps=False)
+        with columns.file.naming():
+            return as_values(values, "the ratings")
+
+    read = in_threads(read_role, ["user", "item", "rating"], columns.n_rows)
     if "timestamp" in at and fields.has_values(columns, at["timestamp"]):
         read.append(times(columns, at["timestamp"]))
     return read
