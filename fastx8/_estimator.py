@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+from functools import cache
 from typing import Any, Self
 
 # Arrays of numbers, object arrays of str, and values that JSON can hold.
@@ -17,6 +18,7 @@ class Estimator:
     """Settings are the arguments of `__init__`, stored as given and checked by `fit`."""
 
     @classmethod
+    @cache
     def _defaults(cls) -> dict[str, Any]:
         return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
 

@@ -4,7 +4,6 @@ import codecs
 import csv
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from charset_normalizer import from_bytes
 
 from fastx8.io.columns import in_threads
 from fastx8.io.files import File
@@ -206,12 +206,8 @@ def _is_well_quoted(source: Source) -> bool:
 
 
 def _encoding_of(content: pa.Buffer) -> str:
-    """UTF-8 is never guessed at: a guess is slow, and may take a short file's é for Ã©."""
     start = content[:MAX_LINE_BYTES].to_pybytes()
-    with suppress(UnicodeDecodeError):
-        codecs.utf_8_decode(start)  # which allows half a character at the end
-        return _UTF_8
-    from charset_normalizer import from_bytes
-
-    guess = from_bytes(start, cp_isolation=["utf_16", "cp1252"]).best()
+    if len(start) < content.size:  # end on a whole character, in UTF-16 too
+        start = start[: (start.rfind(b"\n") + 1) // 2 * 2]
+    guess = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     return guess.encoding if guess and guess.encoding != "utf_8" else _UTF_8

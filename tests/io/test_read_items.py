@@ -49,8 +49,18 @@ def test_text_ids(file_of):
     assert fx.read_items(file_of("code,text\nX1,A\n"), item="code", title="text") == {"X1": "A"}
 
 
-def test_valid_utf_8_is_utf_8(file_of):
-    assert fx.read_items(file_of("1 1éToy Story (1995)\n2 Up\n"))[1] == "1éToy Story (1995)"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("title", ["Léon (1994)", "8½ (1963)", "¡Three Amigos!"])
+def test_short_files_in_each_encoding(file_of, encoding, title):
+    assert fx.read_items(file_of(f"1 {title}\n2 Up\n".encode(encoding)))[1] == title
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("shift", ["", "x"])
+def test_a_long_file_is_not_judged_by_half_a_character(file_of, encoding, shift):
+    title = "Брат и сестра" * 9
+    text = f"id,title\n0,a{shift}\n" + "".join(f"{n},{title}\n" for n in range(1, 6000))
+    assert set(fx.read_items(file_of(text.encode(encoding))).values()) == {f"a{shift}", title}
 
 
 def test_another_encoding_must_be_named(file_of):
