@@ -112,7 +112,7 @@ def _factorisation(state: State, name: str, sizes: list[int]) -> Factorisation:
         _side(state, f"{name}_{_ROLES[s]}", k, sizes[s], sizes[1 - s]) for s in (USERS, ITEMS)
     )
     part = Factorisation((users, items), k, weight)
-    _require(part.is_sound(), f"the {name} model holds values that are too large, or not finite")
+    _require(part.is_sound(), f"the {name} model must hold finite values below 10¹⁵")
     return part
 
 
