@@ -63,6 +63,9 @@ def duration(seconds):
 
 def describe(figure, targets=True):
     value, name = figure["value"], figure["name"]
+    if "by_size" in figure:
+        ratios = " / ".join(f"{ratio:.3g}" for ratio in figure["by_size"])
+        return f"{name}: {ratios}" + " (**loses**)" * (value < figure["at_least"])
     if "peer_seconds" in figure:
         ratio = number(float(f"{value:.3g}"))
         text = f"**{ratio}×** {name.removeprefix('× ')}: {duration(figure['peer_seconds'])}"
@@ -76,13 +79,17 @@ def describe(figure, targets=True):
     return text
 
 
+def is_speed_up(figure):
+    return "peer_seconds" in figure or "by_size" in figure
+
+
 def section(file, title, rows):
     machines = "; ".join(sorted({row["machine"] for row in rows}))
     lines = [f"## {title}", "", f"`{file}` on {machines}.", ""]
     lines += ["| Work | fastx8 | Speed-up over peers | Other figures |", "|---|--:|---|---|"]
     for row in rows:
         peers, others = (
-            "<br>".join(describe(f) for f in row["figures"] if ("peer_seconds" in f) == is_peer)
+            "<br>".join(describe(f) for f in row["figures"] if is_speed_up(f) == is_peer)
             for is_peer in (True, False)
         )
         cells = row["work"], duration(row["seconds"]), peers, others

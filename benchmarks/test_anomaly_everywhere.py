@@ -1,11 +1,8 @@
 """Every anomaly call, on every way in.
 
-Each row times the usual size from a C array. Its figures give, for each way in, the speed-up over
-the peer on that same input at a tiny size, the usual size and ten times that, and then the least.
 The NumPy peers pick a frame's numeric columns first, as fastx8 does.
 """
 
-import time
 from functools import partial
 
 import numpy as np
@@ -18,13 +15,12 @@ from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import StandardScaler
 
 import fastx8 as fx
-from benchmarks.conftest import best_time
+from benchmarks.everywhere import time_cells
 from tests.anomaly.references import grid_search
 
 pytestmark = pytest.mark.filterwarnings("ignore:X .* feature names", "ignore:.*did not converge")
 
 TINY_ROWS, USUAL_CELLS = 30, 100_000
-TIE = 0.95  # timings this close are equal
 
 
 def columns_of(X):
@@ -196,30 +192,16 @@ TABLE_CALLS = {
 }
 
 
-def time_pair(ours, peer, budget):
-    """Both best times. A close call is timed again, longer, once BLAS threads have gone idle."""
-    ours()
-    (own, found), (theirs, expected) = best_time(ours, budget), best_time(peer, budget)
+def agree(found, expected):
     np.testing.assert_allclose(found, expected, rtol=0.01, atol=0.01 * np.mean(np.abs(expected)))
-    if budget and theirs < 1.1 * own:
-        time.sleep(0.15)
-        own = min(own, best_time(ours, 10 * budget)[0])
-        theirs = min(theirs, best_time(peer, 10 * budget)[0])
-    return own, theirs
 
 
 def compare(case, work, peer_name, ways, sizes, pair_for):
-    """Time `pair_for(way, size)`, fastx8's call and the peer's, in each cell of ways × sizes."""
     case.budget /= 200
     case.time(f"{work}, against {peer_name}", pair_for(next(iter(ways)), sizes[1])[0])
-    growth = []
-    for way in ways:
-        own, theirs = np.transpose([time_pair(*pair_for(way, size), case.budget) for size in sizes])
-        ratios = theirs / own
-        case.figure(f"{way} {' / '.join(f'{r:.1f}' for r in ratios)}", ratios.min(), at_least=TIE)
-        growth.append(own[2] / own[1])
-    # Leaving the cache can double the time of a row; quadratic work would show as 100.
-    case.figure("median growth with ten times the rows", np.median(growth), at_most=30)
+    _, usual, tenfold = time_cells(case, ways, sizes, pair_for, case.budget, agree).T
+    # Leaving the cache can double the time of a row; quadratic work would show as 10.
+    case.figure("median growth", np.median(tenfold / usual) / 10, at_most=3)
 
 
 @pytest.mark.parametrize("n_features", [1, 3, 37, 2000])

@@ -1,8 +1,4 @@
-"""Every ratings call, on every way in
-
-Each row times the usual size on the first way in. Its figures give, for each way, the speed-up over
-the plain way on that same input at a tiny size, the usual size and ten times that, then the least.
-"""
+"""Every ratings call, on every way in."""
 
 from functools import cache, partial
 
@@ -13,13 +9,12 @@ import pytest
 import scipy.sparse
 
 import fastx8 as fx
-from benchmarks.conftest import best_time
+from benchmarks.everywhere import time_cells
 from benchmarks.rating_peers import cmfrec_fit
 
 SHAPES = {"tiny": (30, 20, 200), "usual": (2000, 1500, 100_000), "×10": (20_000, 1500, 1_000_000)}
 MILLION_ITEMS = (500, 1_000_000, 2_000_000)
 FACTORS = [7, 50, 200]
-TIE = 0.95  # timings this close are equal
 
 
 @cache
@@ -43,26 +38,15 @@ def model_of(shape, n_factors, text=False):
     return fx.Recommender("sgd", "rating", n_factors, n_iter=3).fit(ratings)
 
 
-def table(case, work, ways, shapes=SHAPES, growth=10):
+def table(case, work, ways, shapes=SHAPES):
     """`ways` maps a name to a function of a shape that gives fastx8's call and the plain way's."""
     shapes = {"tiny": SHAPES["tiny"]} if case.small else shapes
     case.budget = case.budget and 0.1
     first = next(iter(ways.values()))
     case.time(work, first(shapes.get("usual", next(iter(shapes.values()))))[0])
-    least, steepest = np.inf, 0
-    for way, calls_for in ways.items():
-        seconds, ratios = {}, []
-        for size, shape in shapes.items():
-            ours, plain = calls_for(shape)
-            ours()
-            seconds[size], plain_seconds = (best_time(c, case.budget / 2)[0] for c in (ours, plain))
-            ratios.append(plain_seconds / seconds[size])
-        case.figure(f"{way}: {', '.join(f'{r:.3g}×' for r in ratios)}; least", min(ratios))
-        least = min(least, *ratios)
-        steepest = max(steepest, seconds.get("×10", 0) / seconds.get("usual", 1) / growth)
-    case.figure("least speed-up", least, at_least=TIE)
-    if steepest:
-        case.figure("growth over the job's", steepest, at_most=2)
+    seconds = time_cells(case, ways, shapes.values(), lambda w, s: ways[w](s), case.budget / 2)
+    if "×10" in shapes:
+        case.figure("steepest growth", max(seconds[:, 2] / seconds[:, 1]) / 10, at_most=2)
 
 
 def plain_matrix(users, items, values):

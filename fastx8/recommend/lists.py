@@ -175,7 +175,7 @@ class Request:
         if codes is None:
             codes = self._codes(as_ids(list(given), "items")).tolist()
         # In item order, so that the mapping's own order cannot change the rounding.
-        known = sorted(pair for pair in zip(codes, values, strict=True) if pair[0] >= 0)
+        known = sorted(zip(codes, values, strict=True))[codes.count(-1) :]
         mean, deviation, _, _ = scale
         return (
             read_only(np.array([code for code, _ in known], np.int32)),

@@ -226,7 +226,8 @@ class Recommender(Estimator):
         know are ignored, and listed in the result's `unknown_items`; its `user` is None.
         """
         request = Request(self._fitted(), n, among, exclude, min_ratings)
-        return request.for_newcomer(ratings, include_rated)
+        with self._threads():
+            return request.for_newcomer(ratings, include_rated)
 
     def similar_items(
         self,
@@ -238,9 +239,9 @@ class Recommender(Estimator):
         min_ratings: int = 0,
     ) -> SimilarItems:
         """The `n` items most like `item`: the factors' cosine, discounted for few ratings."""
-        return Request(self._fitted(), n, among, exclude, min_ratings, "similarity").similar_to(
-            item
-        )
+        request = Request(self._fitted(), n, among, exclude, min_ratings, "similarity")
+        with self._threads():
+            return request.similar_to(item)
 
     def _factors(self, side: int) -> Factors:
         model = self._fitted()

@@ -40,6 +40,18 @@ def test_kernel_matches_a_full_sort_with_ties_by_item_order(n_users, n_items, n,
         assert best_scores[row, : len(expected)].tolist() == scores[row, expected].tolist()
 
 
+@pytest.mark.parametrize("n", [1, 40, 3000])
+def test_threads_that_share_one_query_give_the_same_list(fitted, monkeypatch, n):
+    def answers():
+        asked = fitted.recommend(fitted.user_ids_[0], n), fitted.recommend_for({}, n)
+        return [a.to_dict() for a in (*asked, fitted.similar_items(fitted.item_ids_[0], n))]
+
+    alone = answers()
+    monkeypatch.setattr("fastx8._kernels.recommend.top_n._PART_FLOATS", 1)
+    monkeypatch.setattr("fastx8._kernels.recommend.top_n.thread_count", lambda: 3)
+    np.testing.assert_equal(answers(), alone)
+
+
 def lists_of(result):
     lists = {}
     for user, item in zip(result.user.tolist(), result.item.tolist(), strict=True):

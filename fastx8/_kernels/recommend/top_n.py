@@ -49,6 +49,10 @@ _GROUP = REGISTER_COUNT // 4
 # Users who share each tile while it is in the level-1 cache.
 _TASK_USERS = 64
 _TASK_SCRATCH_BYTES = 2**22
+# Threads share one query's catalogue if each gets this much of it.
+_PART_FLOATS = 2**21
+# They take turns with runs of tiles, so that each meets promising items early.
+_RUN_TILES = 64
 # Covers the rounding of a float32 dot product of a few hundred terms.
 _SLACK = 1e-4
 
@@ -157,6 +161,7 @@ def _select_tasks(
     query_fields: tuple,
     barred_fields: tuple,
     n_items: int,
+    n_parts: int,
     task_users: int,
     group: int,
     best: np.ndarray,
@@ -175,9 +180,9 @@ def _select_tasks(
     marks = np.zeros((task_users + 1, n_items // 64 + 1), np.int64)
     _mark(marks[task_users], barred.shared, 0, barred.shared.size, 1)
 
-    for task in claim(queue, -(-len(best) // task_users)):
-        first = task * task_users
-        count = min(task_users, len(best) - first)
+    for task in claim(queue, n_parts * -(-queries.codes.size // task_users)):
+        first, part = task // n_parts * task_users, task % n_parts
+        count = min(task_users, queries.codes.size - first)
         for user in range(task_users):
             limits[2, user] = -np.inf if user < count else np.inf
         for user in range(count):
@@ -186,6 +191,8 @@ def _select_tasks(
             sizes[user] = 0
 
         for tile in range(len(tiles)):
+            if n_parts > 1 and tile // _RUN_TILES % n_parts != part:
+                continue
             start = tile * (depth + 1) * TILE
             for leader in range(0, count, group):
                 bound = fma(
@@ -226,9 +233,9 @@ def _select_tasks(
             _mark_user(marks[user], barred, queries.codes[first + user], first + user, 0)
             sort_keys(keys[user, : sizes[user]], spare, places)
             for place in range(n):
-                key = keys[user, place]
-                best[first + user, place] = key_item(key) if place < sizes[user] else -1
-                best_scores[first + user, place] = key_score(key)
+                key, row = keys[user, place], (first + user) * n_parts + part
+                best[row, place] = key_item(key) if place < sizes[user] else -1
+                best_scores[row, place] = key_score(key)
 
 
 # Numba works out a named tuple's type in Python, in microseconds; a plain tuple's it looks up.
@@ -240,6 +247,7 @@ def _select(
     queries: tuple,
     barred: tuple,
     n_items: int,
+    n_parts: int,
     task_users: int,
     group: int,
     best: np.ndarray,
@@ -247,7 +255,16 @@ def _select(
 ) -> None:
     for _ in prange(n_workers):
         _select_tasks(
-            queue, catalogue, queries, barred, n_items, task_users, group, best, best_scores
+            queue,
+            catalogue,
+            queries,
+            barred,
+            n_items,
+            n_parts,
+            task_users,
+            group,
+            best,
+            best_scores,
         )
 
 
@@ -255,16 +272,22 @@ def select_top(
     catalogue: Catalogue, queries: Queries, barred: Barred, n_items: int, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """(n_queries, n) item codes, best first and -1 where none is left; and their scores."""
-    n_queries = queries.codes.size
-    best, scores = np.empty((n_queries, n), np.int32), np.empty((n_queries, n), np.float32)
+    n_queries, n_parts = queries.codes.size, 1
     if n_queries == 1:
-        n_workers = task_users = group = 1
+        if catalogue.tiles.size >= 2 * _PART_FLOATS:
+            n_parts = min(thread_count(), catalogue.tiles.size // _PART_FLOATS)
+        n_workers, task_users, group = n_parts, 1, 1
     else:
         affordable = _TASK_SCRATCH_BYTES // (n_items // 8 + 16 * n)
         group = _GROUP
         task_users = max(min(_TASK_USERS, affordable, n_queries + group - 1) // group, 1) * group
         n_workers = min(thread_count(), -(-n_queries // task_users))
+    shape = n_queries * n_parts, n
+    best, scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
     if best.size:
-        plan = n_items, task_users, static(group)
+        plan = n_items, n_parts, task_users, static(group)
         _select(n_workers, new_queue(), catalogue[:], queries[:], barred[:], *plan, best, scores)
+    if n_parts > 1:
+        order = np.lexsort((best.ravel(), -scores.ravel(), best.ravel() < 0))[None, :n]
+        return best.take(order), scores.take(order)
     return best, scores
