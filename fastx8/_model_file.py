@@ -18,7 +18,6 @@ VERSION = 1
 _MAGIC = b"\x89FASTX8\n"
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, the header's CRC-32, the header's size
 _DTYPES = ("|b1", "|i1", "|u1", *(f"<{k}{n}" for k in "iu" for n in (2, 4, 8)), "<f4", "<f8")
-_ALIGNMENT = 64
 _CHUNK_BYTES = 2**20
 _MAX_HEADER_BYTES = 2**26
 _MAX_DIMENSIONS = 8
@@ -98,7 +97,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], dict[
     with open(os.path.expanduser(path), "rb") as file:
         try:
             header = _read_header(file)
-            blocks = [_aligned_bytes(entry["size"]) for entry in header["arrays"]]
+            blocks = [np.empty(entry["size"], np.uint8) for entry in header["arrays"]]
             checksums = _transfer([block.data for block in blocks], file.readinto)
             arrays = {
                 entry["name"]: _decode(entry, block, checksum)
@@ -156,13 +155,6 @@ def _is_entry(entry: Any) -> bool:
     if dtype == "str":
         return len(shape) == 1 and 8 * shape[0] <= entry["size"]
     return dtype in _DTYPES and math.prod(shape) * np.dtype(dtype).itemsize == entry["size"]
-
-
-def _aligned_bytes(size: int) -> np.ndarray:
-    """Rows of factors that start on a cache line are faster to read."""
-    spare = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -spare.ctypes.data % _ALIGNMENT
-    return spare[start : start + size]
 
 
 def _decode(entry: dict[str, Any], block: np.ndarray, checksum: int) -> np.ndarray:

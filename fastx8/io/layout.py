@@ -98,8 +98,7 @@ def find_layout(
 def _filled_rows(lines: list[str], separator: str, quoted: bool = True) -> list[Row]:
     text = "".join(lines)
     if text.isascii() and not any(mark in text for mark in '" \t'):  # nothing to unquote or strip
-        split = enumerate([line.rstrip("\r\n").split(separator) for line in lines], 1)
-        return [row for row in split if any(row[1])]
+        return [row for row in split_rows(lines, separator, quoted=False) if any(row[1])]
     rows: list[Row] = []
     try:
         for line, cells in split_rows(lines, separator, quoted):

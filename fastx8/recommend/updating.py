@@ -40,10 +40,11 @@ def _renumbered(rows: Rows, places: list[np.ndarray], sizes: list[int]) -> Rows:
     return Rows(offsets_from(counts), partners, rows.values)
 
 
-def _merge(old: Rows, users: np.ndarray, items: np.ndarray, given: np.ndarray) -> _Merge:
-    """The new ratings must be sorted by user and item, as the old are."""
-    touched, ranks = np.unique(users, return_inverse=True)
-    own = old.take(touched)
+def _merge(
+    old: Rows, touched: np.ndarray, users: np.ndarray, items: np.ndarray, given: np.ndarray
+) -> _Merge:
+    """The new ratings, by the `touched` users, must be sorted by user and item, as the old are."""
+    own, ranks = old.take(touched), touched.searchsorted(users)
     own_keys, keys = own.owners() * _STRIDE + own.partners, ranks * _STRIDE + items
     found = own_keys.searchsorted(keys)
     fresh = np.append(own_keys, -1)[found] != keys
@@ -150,7 +151,7 @@ def updated(model: Model, new: Ratings) -> Model:
     places = [index.find(was.ids) for index, was in zip(indexes, model.indexes, strict=True)]
     codes = codes_of(new, indexes)
     touched = [np.unique(side) for side in codes]
-    merge = _merge(_renumbered(old, places, sizes), *codes, new.values)
+    merge = _merge(_renumbered(old, places, sizes), touched[USERS], *codes, new.values)
     rows = _touched_rows(merge.by_user, touched, sizes[ITEMS])
 
     rating, relevance = _widened(model.rating, places, sizes), None

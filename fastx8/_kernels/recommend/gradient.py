@@ -9,15 +9,7 @@ import numpy as np
 from fastx8._kernels.arrays import read_only
 from fastx8._kernels.ratings.grouping import Rows, group, offsets_from, transpose
 from fastx8._kernels.recommend.tables import split_rows
-from fastx8._kernels.runtime import (
-    claim,
-    helper,
-    inline,
-    kernel,
-    prange,
-    static,
-    thread_count,
-)
+from fastx8._kernels.runtime import claim, helper, inline, kernel, prange, static, thread_count
 from fastx8._kernels.runtime.tiles import row_totals
 from fastx8._kernels.runtime.vectors import (
     at,

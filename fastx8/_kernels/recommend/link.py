@@ -13,15 +13,7 @@ import numpy as np
 
 from fastx8._kernels.ratings.grouping import Rows
 from fastx8._kernels.recommend.noise import lane_numbers, normals, scramble
-from fastx8._kernels.runtime import (
-    claim,
-    helper,
-    inline,
-    kernel,
-    new_queue,
-    prange,
-    static,
-)
+from fastx8._kernels.runtime import claim, helper, inline, kernel, new_queue, prange, static
 from fastx8._kernels.runtime.vectors import at, fma, load, prefetch, splat, sqrt, store
 
 _AHEAD = 24
