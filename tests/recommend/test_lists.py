@@ -52,6 +52,24 @@ def test_threads_that_share_one_query_give_the_same_list(fitted, monkeypatch, n)
     np.testing.assert_equal(answers(), alone)
 
 
+@pytest.mark.parametrize("n", [1, 500, 20_000])
+def test_parts_of_a_long_catalogue_merge_with_ties_by_item_order(monkeypatch, n):
+    monkeypatch.setattr("fastx8._kernels.recommend.top_n._PART_FLOATS", 1)
+    monkeypatch.setattr("fastx8._kernels.recommend.top_n.thread_count", lambda: 3)
+    rng, n_items = np.random.default_rng(0), 20_000  # several runs of tiles for each part
+    items, left_out = rng.integers(-3, 4, (n_items, 3)), rng.random(n_items) < 0.1
+    user, no_taste = np.float32([[1, -2]]), np.zeros((1, 0), np.float32)
+    no_rows = [np.zeros(0, np.int64), np.zeros(0, np.int32)] * 2
+    barred = Barred(*map(read_only, [*no_rows, np.flatnonzero(left_out).astype(np.int32)]))
+    catalogue = pack_catalogue(np.arange(n_items), items[:, 2], items[:, :2], items[:, :0])
+    queries = Queries(np.zeros(1, np.int32), user, 2, no_taste, no_taste[0])
+    best, _ = select_top(catalogue, queries, barred, n_items, n)
+
+    order = np.argsort(-(items @ [1, -2, 1]), kind="stable")
+    expected = order[~left_out[order]][:n].tolist()
+    assert best.tolist() == [expected + [-1] * (n - len(expected))]
+
+
 def lists_of(result):
     lists = {}
     for user, item in zip(result.user.tolist(), result.item.tolist(), strict=True):
