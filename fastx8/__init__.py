@@ -15,7 +15,7 @@ _HOMES = {
     "select_detector": "anomaly",
     "select_threshold": "anomaly",
     "threshold_curve": "anomaly",
-    "Ratings": "ratings",
+    "Ratings": "inputs",
     "Recommender": "recommend",
     "check_gradient": "recommend",
     "cost_and_gradient": "recommend",
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from fastx8 import metrics as metrics
     from fastx8 import plot as plot
     from fastx8.anomaly import *  # noqa: F403
+    from fastx8.inputs.ratings import Ratings as Ratings
     from fastx8.io import *  # noqa: F403
-    from fastx8.ratings import Ratings as Ratings
     from fastx8.recommend import *  # noqa: F403
 
 

@@ -3,14 +3,14 @@
 from fastx8.anomaly.detector import GaussianDetector
 from fastx8.anomaly.explanation import Explanation
 from fastx8.anomaly.selection import select_detector
-from fastx8.anomaly.textbook import (
+from fastx8.anomaly.thresholds import Threshold, ThresholdCurve, select_threshold, threshold_curve
+from fastx8.textbook.gaussians import (
     PrincipalComponents,
     estimate_gaussian,
     gaussian_density,
     log_density,
     principal_components,
 )
-from fastx8.anomaly.thresholds import Threshold, ThresholdCurve, select_threshold, threshold_curve
 
 __all__ = [
     "Explanation",

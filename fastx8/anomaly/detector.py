@@ -7,9 +7,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastx8._estimator import Estimator, State
-from fastx8._kernels.runtime import thread_limit
-from fastx8._validation import (
+from fastx8._base.checks import (
     check_choice,
     check_integer,
     check_number,
@@ -17,6 +15,8 @@ from fastx8._validation import (
     check_threads,
     require_memory,
 )
+from fastx8._base.estimator import Estimator, State
+from fastx8._kernels.runtime import thread_limit
 from fastx8.anomaly import fitting
 from fastx8.anomaly.explanation import Explanation
 from fastx8.anomaly.fitted import Fitted
@@ -303,7 +303,7 @@ class GaussianDetector(Estimator):
     def _to_state(self) -> State:
         return self._fit.to_state()
 
-    def _restore(self, state: State) -> None:
+    def _restore(self, state: State, version: int) -> None:
         self._fitted = Fitted.from_state(state)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastx8._libraries import Tabular
+from fastx8._base.tabular import Tabular
 
 # Features nearer than this many standard deviations are no reason, unless none is farther.
 _NOTABLE = 2.0

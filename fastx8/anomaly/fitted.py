@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastx8._estimator import State
+from fastx8._base.estimator import State
 from fastx8.anomaly.fitting import MAX_COMPONENTS, check_all_seen
 from fastx8.anomaly.inputs import as_rows
 from fastx8.anomaly.mixture import Mixture

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastx8._validation import require_memory
+from fastx8._base.checks import require_memory
 from fastx8.anomaly.mixture import Mixture
 from fastx8.anomaly.moments import Moments, summarise
 from fastx8.anomaly.rows import Rows, Source, feature_label

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._frames import are_metric_names, is_identifier
-from fastx8._libraries import column_names, is_native, is_plain
+from fastx8.inputs.libraries import column_names, is_native, is_plain
+from fastx8.inputs.schema import are_metric_names, is_identifier
 
 _SAMPLE = 100
 

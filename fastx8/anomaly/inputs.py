@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._libraries import wrapped
 from fastx8.anomaly.frames import metric_columns, plain_metrics
 from fastx8.anomaly.rows import COPIED_CELLS, Rows
+from fastx8.inputs.libraries import wrapped
 
 MAX_FEATURES = 1_000_000
 _RECORDS = "pandas.DataFrame(X) takes records"

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._base.checks import read_only
 from fastx8._kernels.anomaly.blocks import count_tasks
 from fastx8._kernels.anomaly.counting import mark_ones
-from fastx8._validation import read_only
 
 
 def anomaly_mask(name: str, labels: Any, n_rows: int, anomaly_label: Any = None) -> np.ndarray:

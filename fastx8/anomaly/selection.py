@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastx8._progress import steps_with_progress
+from fastx8._base.progress import steps_with_progress
 from fastx8.anomaly.detector import GaussianDetector
 from fastx8.anomaly.fitting import sample_of, warn_of_counters
 from fastx8.anomaly.inputs import as_rows

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastx8._base.checks import check_integer, check_number, read_only
 from fastx8._kernels.anomaly.blocks import count_tasks
 from fastx8._kernels.anomaly.counting import (
     bracket,
@@ -15,7 +16,6 @@ from fastx8._kernels.anomaly.counting import (
     count_on_grid,
     search_tree,
 )
-from fastx8._validation import check_integer, check_number, read_only
 from fastx8.anomaly.labels import anomaly_mask, as_column, check_both_kinds
 
 MAX_STEPS = 1_000_000

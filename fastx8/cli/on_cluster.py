@@ -35,7 +35,7 @@ def _read_parquet(path: Path) -> Any:
 
 def fit_detector(address: str, detector: Any, data: Path, reading: TableOptions, tune: bool) -> Any:
     """With labels, learn from the normal rows and tune on all."""
-    from fastx8._frames import LABELS
+    from fastx8.inputs.schema import LABELS
     from fastx8.io.names import first_named
 
     with _client(address) as client, working("Fitting on the cluster"):

@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fastx8._atomic import replacing
-from fastx8._progress import steps_with_progress
+from fastx8._base.atomic import replacing
+from fastx8._base.progress import steps_with_progress
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ROWS_PER_TABLE = 1000

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._validation import check_integer, check_number, check_seed, require_memory
+from fastx8._base.checks import check_integer, check_number, check_seed, require_memory
 
 # Name, usual value, standard deviation, and correlation with the server's load.
 _METRICS = (

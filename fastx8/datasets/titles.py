@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastx8._validation import check_integer, check_seed, require_memory
+from fastx8._base.checks import check_integer, check_seed, require_memory
 
 _OPENINGS = ("The", "A Song of the", "Beyond the", "Night of the", "Return to the", "Under the")
 _ADJECTIVES = (

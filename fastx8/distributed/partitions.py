@@ -13,12 +13,12 @@ import dask.dataframe
 import numpy as np
 from distributed import Client, Future, get_client, wait
 
-from fastx8._columns import as_frame, column_codes, column_values, rating_columns
-from fastx8._ids import IdIndex, encode
-from fastx8._kernels.ratings.grouping import Rows, count_keys, group
-from fastx8._rating_inputs import as_timestamps, as_values
+from fastx8._kernels.ratings.grouping import SparseRows, count_keys, group
 from fastx8.distributed.graphs import merged, shared, task
-from fastx8.ratings import Ratings
+from fastx8.inputs.columns import as_frame, column_codes, column_values, rating_columns
+from fastx8.inputs.ids import IdIndex, encode
+from fastx8.inputs.rating_values import as_timestamps, as_values
+from fastx8.inputs.ratings import Ratings
 from fastx8.recommend.factors import Scale, scale_of, summarise
 
 _LARGEST_BLOCK = 50_000_000
@@ -72,22 +72,22 @@ def _cut_by_user(part: Any, names: list, indexes: list[IdIndex], edges: list[int
     return [[column[rows] for column in columns] for rows in np.split(order, cuts)]
 
 
-def _user_block(first: int, last: int, n_items: int, *pieces: list) -> Rows:
+def _user_block(first: int, last: int, n_items: int, *pieces: list) -> SparseRows:
     filled = [piece for piece in pieces if piece[0].size]
     users, *rest = map(np.concatenate, zip(*filled, strict=True))
     ids = {"user_ids": np.arange(last - first), "item_ids": np.arange(n_items)}
     return Ratings.from_codes(users - first, *rest, **ids)._by_user
 
 
-def _describe(block: Rows, n_items: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _describe(block: SparseRows, n_items: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return block.counts(), count_keys(block.partners, n_items), summarise(block.values)
 
 
-def _standardised(block: Rows, scale: Scale) -> Rows:
+def _standardised(block: SparseRows, scale: Scale) -> SparseRows:
     return block.with_values(scale.standardise(block.values))
 
 
-def _cut_by_item(block: Rows, first_user: int, edges: list[int]) -> list:
+def _cut_by_item(block: SparseRows, first_user: int, edges: list[int]) -> list:
     by_item = group(block.partners, np.arange(edges[-1]), block.owners() + first_user, block.values)
     items, ends = by_item.owners(), by_item.offsets[edges]
     return [
@@ -96,7 +96,7 @@ def _cut_by_item(block: Rows, first_user: int, edges: list[int]) -> list:
     ]
 
 
-def _item_block(n_items: int, *pieces: tuple) -> Rows:
+def _item_block(n_items: int, *pieces: tuple) -> SparseRows:
     items, users, values = map(np.concatenate, zip(*pieces, strict=True))
     return group(items, np.arange(n_items), users, values)
 

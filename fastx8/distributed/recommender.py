@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
-from fastx8._atomic import replacing
-from fastx8._kernels.ratings.grouping import Rows, offsets_from
+from fastx8._base.atomic import replacing
+from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8.distributed.graphs import shared, task
 from fastx8.distributed.partitions import partition_by_user, partition_ratings
 from fastx8.distributed.training_set import ClusterTrainingSet
-from fastx8.ratings import Ratings, check_ratings
+from fastx8.inputs.ratings import Ratings, check_ratings
 from fastx8.recommend import Recommender
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.lists import Request
@@ -51,14 +51,16 @@ def fit_recommender(
     return recommender
 
 
-def _in_model_codes(block: Rows, users: np.ndarray, items: np.ndarray, n_users: int) -> Rows:
+def _in_model_codes(
+    block: SparseRows, users: np.ndarray, items: np.ndarray, n_users: int
+) -> SparseRows:
     """The block with a row for each of the model's users, less the ids that the model lacks."""
     partners = items[block.partners]
-    known = Rows(block.offsets, partners, block.values)
+    known = SparseRows(block.offsets, partners, block.values)
     known = known.where((partners >= 0) & np.repeat(users >= 0, block.counts()))
     counts = np.zeros(n_users, np.int64)
     counts[users[users >= 0]] = known.counts()[users >= 0]
-    return Rows.of(offsets_from(counts), known.partners, known.values)
+    return SparseRows.of(offsets_from(counts), known.partners, known.values)
 
 
 def _write_lists(request: Request, span: tuple[int, int], path: Path, *rated: Any) -> int:

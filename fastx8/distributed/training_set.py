@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
-from fastx8._kernels.ratings.grouping import Rows
+from fastx8._kernels.ratings.grouping import SparseRows
 from fastx8._kernels.recommend.link import Link, scan_links
 from fastx8._kernels.recommend.row_solve import NO_DRAWS, RowPrior, plan_tasks, solve_rows
 from fastx8._kernels.recommend.tables import aligned_copy, aligned_zeros
@@ -33,7 +33,7 @@ def _share(span: slice, prior: RowPrior, link: Link | None) -> Box:
     return Box(((centres[span], precision, strengths[span], weights[span], shared), link))
 
 
-def _solve(block: Rows, table: _Table, share: Box, k: int, seed: int | None) -> tuple:
+def _solve(block: SparseRows, table: _Table, share: Box, k: int, seed: int | None) -> tuple:
     # Dask may leave an array at an odd address, for which the kernel would compile again.
     prior = RowPrior(*(np.require(array, requirements=["A", "W"]) for array in share.value[0]))
     shape = block.offsets.size - 1, table.value.shape[1]
@@ -42,7 +42,7 @@ def _solve(block: Rows, table: _Table, share: Box, k: int, seed: int | None) -> 
     return errors, means, draws
 
 
-def _scan(block: Rows, share: Box, before: tuple) -> tuple:
+def _scan(block: SparseRows, share: Box, before: tuple) -> tuple:
     """The residuals and all blocks' weights so far, given those of the blocks `before`."""
     link = share.value[1]
     link = link._replace(residuals=before[0]) if before else link

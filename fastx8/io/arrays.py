@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._validation import require_memory
+from fastx8._base.checks import require_memory
 from fastx8.io.files import File
 from fastx8.io.matlab import check_structure
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastx8._ids import encode
+from fastx8.inputs.ids import encode
 from fastx8.io.arrow import as_text, distinct, from_numpy, is_numeric, is_text, matches, to_numpy
 from fastx8.io.columns import Columns
 from fastx8.io.names import DECIMAL_COMMA, FLOAT, GAPS, INTEGER

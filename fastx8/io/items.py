@@ -5,8 +5,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from fastx8._columns import usual_column
-from fastx8._ids import as_ids
+from fastx8.inputs.columns import usual_column
+from fastx8.inputs.ids import as_ids
 from fastx8.io.arrays import pick_variable, read_arrays
 from fastx8.io.columns import Columns, open_columns
 from fastx8.io.files import File, StrPath, open_file

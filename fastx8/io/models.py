@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 import fastx8
-from fastx8._model_file import read_model
+from fastx8._base.estimator import restore
+from fastx8._base.model_file import read_model
 from fastx8.io.files import StrPath
 
 _KINDS = ("GaussianDetector", "Recommender")
@@ -18,13 +19,13 @@ def load(path: StrPath) -> Any:
     >>> load("detector.fx8")
     GaussianDetector()
     """
-    kind, params, state = read_model(path)
+    kind, params, state, version = read_model(path)
     name = os.fspath(path)
     if kind not in _KINDS:
         raise ValueError(f"{name} holds a {kind!r}; this release of fastx8 reads {_KINDS}")
     try:
         model = getattr(fastx8, kind)().set_params(**params)
-        model._restore(state)
+        restore(model, state, version)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{name} is not a valid {kind}: {error}") from None
     return model

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from fastx8._columns import USUAL_NAMES
-from fastx8._frames import LABELS, ROW_KEYS
+from fastx8.inputs.columns import USUAL_NAMES
+from fastx8.inputs.schema import LABELS, ROW_KEYS
 
 TITLES = ("title", "movietitle", "booktitle", "name", "itemname", "productname", "description")
 # These may as well name a metric, so they are labels only if they hold nothing but 0 and 1.

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastx8._validation import require_memory
+from fastx8._base.checks import require_memory
 from fastx8.io.arrow import as_text, is_text
 from fastx8.io.columns import PIECE_CELLS, Columns, Piece, in_threads
 from fastx8.io.files import File

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._columns import usual_column
-from fastx8._ids import encode
-from fastx8._rating_inputs import as_values, matrix_entries
-from fastx8._validation import check_choice
+from fastx8._base.checks import check_choice
+from fastx8.inputs.columns import usual_column
+from fastx8.inputs.ids import encode
+from fastx8.inputs.rating_values import as_values, matrix_entries
+from fastx8.inputs.ratings import Ratings
 from fastx8.io.arrays import main_variable, pick_variable, read_arrays
 from fastx8.io.columns import Columns, in_threads, open_columns
 from fastx8.io.files import File, StrPath, open_file
 from fastx8.io.names import GAPS, NUMBER, first_named, is_usual
-from fastx8.ratings import Ratings
 
 Column = str | int
 

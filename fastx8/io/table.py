@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._frames import LABELS, is_identifier
+from fastx8.inputs.schema import LABELS, is_identifier
 from fastx8.io.arrays import main_variable, pick_variable, read_arrays
 from fastx8.io.columns import Columns, open_columns
 from fastx8.io.files import File, StrPath, open_file

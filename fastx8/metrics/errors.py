@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastx8.inputs.ratings import Ratings, check_ratings
 from fastx8.metrics.splits import k_folds
-from fastx8.ratings import Ratings, check_ratings
 from fastx8.recommend import Recommender
 from fastx8.recommend.model import codes_of
 

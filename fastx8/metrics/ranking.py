@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._validation import check_integer, check_number
-from fastx8.ratings import Ratings, check_ratings
+from fastx8._base.checks import check_integer, check_number
+from fastx8.inputs.ratings import Ratings, check_ratings
 from fastx8.recommend import Recommendations, Recommender
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.lists import Request, find_users

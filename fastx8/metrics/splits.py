@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastx8._validation import check_integer, check_number, check_seed
-from fastx8.ratings import Ratings, check_ratings
+from fastx8._base.checks import check_integer, check_number, check_seed
+from fastx8.inputs.ratings import Ratings, check_ratings
 
 Split = tuple[Ratings, Ratings]
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastx8._validation import check_integer
+from fastx8._base.checks import check_integer
 from fastx8.anomaly import Explanation, GaussianDetector, ThresholdCurve
 from fastx8.anomaly.explanation import describe
 from fastx8.anomaly.labels import anomaly_mask

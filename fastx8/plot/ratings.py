@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fastx8.inputs.ratings import Ratings
 from fastx8.plot._axes import axes_or_new
-from fastx8.ratings import Ratings
 
 _MAX_CELLS_A_SIDE = 400
 _RATINGS_PER_BATCH = 2**22

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._ids import IdIndex, as_ids
-from fastx8._kernels.ratings.grouping import Rows, offsets_from
+from fastx8._base.checks import check_integer, read_only, require_memory
+from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.recommend.top_n import Barred, Queries, select_top
 from fastx8._kernels.runtime import thread_limit
-from fastx8._rating_inputs import MAX_MAGNITUDE, as_values
-from fastx8._validation import check_integer, read_only, require_memory
+from fastx8.inputs.ids import IdIndex, as_ids
+from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_values
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.model import Model
 from fastx8.recommend.ranking import Order
@@ -101,7 +101,7 @@ class Request:
             users, item_ids, ranks, ratings, unknown_users, list(self.unknown_items)
         )
 
-    def leave_out(self, rated: Rows) -> None:
+    def leave_out(self, rated: SparseRows) -> None:
         """Bar each user's rated items; `rated` has a row for each user code."""
         self.barred = Barred(rated.offsets, rated.partners, *self.barred[2:])
 
@@ -161,7 +161,7 @@ class Request:
         factors = model.rating.fold_in(items, values)
         queries = Queries(_FIRST_ROW, factors, ranker.n_factors, tastes, ranker.common_taste)
         if not include_rated:
-            self.leave_out(Rows(read_only(np.array([0, items.size])), items, values))
+            self.leave_out(SparseRows(read_only(np.array([0, items.size])), items, values))
         return self._lists(_NOBODY, queries, self.barred, [])
 
     def _standardised(self, given: dict) -> tuple[np.ndarray, np.ndarray]:

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fastx8._ids import IdIndex
-from fastx8._kernels.ratings.grouping import Rows
-from fastx8.ratings import Ratings
+from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8.inputs.ids import IdIndex
+from fastx8.inputs.ratings import Ratings
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Scale
 from fastx8.recommend.ranking import Ranker
 
@@ -31,13 +31,13 @@ class Model:
     cost_history: np.ndarray
     validation_history: np.ndarray
     # The training ratings by user. A model fitted on a cluster leaves them there.
-    rated: Rows | None = None
+    rated: SparseRows | None = None
     id_columns: list | None = None
 
     def __reduce__(self) -> tuple:
         return Model, tuple(getattr(self, field.name) for field in fields(self))
 
-    def rated_rows(self) -> Rows:
+    def rated_rows(self) -> SparseRows:
         if self.rated is None:
             raise ValueError(
                 "this model was fitted on a cluster and does not hold its ratings; use "

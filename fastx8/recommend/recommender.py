@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastx8._columns import as_frame, split_pairs
-from fastx8._estimator import Estimator, State
+from fastx8._base.checks import check_integer, check_threads, read_only
+from fastx8._base.estimator import Estimator, State
 from fastx8._kernels.runtime import thread_limit
-from fastx8._rating_inputs import as_values
-from fastx8._validation import check_integer, check_threads, read_only
-from fastx8.ratings import Ratings
+from fastx8.inputs.columns import as_frame, split_pairs
+from fastx8.inputs.rating_values import as_values
+from fastx8.inputs.ratings import Ratings
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.lists import Request, find_users
 from fastx8.recommend.model import Model, codes_of
@@ -300,7 +300,7 @@ class Recommender(Estimator):
     def _to_state(self) -> State:
         return to_state(self._fitted())
 
-    def _restore(self, state: State) -> None:
+    def _restore(self, state: State, version: int) -> None:
         self._model = from_state(state)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastx8._libraries import Tabular
+from fastx8._base.tabular import Tabular
 
 
 class _Columns(Tabular):

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fastx8._validation import check_choice, check_integer, check_number, check_seed
+from fastx8._base.checks import check_choice, check_integer, check_number, check_seed
 
 MAX_FACTORS = 256
 _MAX_SWEEPS = 10**9

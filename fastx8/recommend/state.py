@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._estimator import State
-from fastx8._ids import IdIndex
-from fastx8._kernels.ratings.grouping import Rows, count_keys, offsets_from
+from fastx8._base.checks import check_choice, check_integer, check_number, read_only
+from fastx8._base.estimator import State
+from fastx8._kernels.ratings.grouping import SparseRows, count_keys, offsets_from
 from fastx8._kernels.recommend.tables import aligned_zeros, table_width
-from fastx8._rating_inputs import MAX_MAGNITUDE
-from fastx8._validation import check_choice, check_integer, check_number, read_only
+from fastx8.inputs.ids import IdIndex
+from fastx8.inputs.rating_values import MAX_MAGNITUDE
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Scale, Side
 from fastx8.recommend.model import Model
 from fastx8.recommend.relevance import with_shared_terms
@@ -77,7 +77,7 @@ def _index(state: State, role: str) -> IdIndex:
     return IdIndex(ids, role)
 
 
-def _rated(state: State, counts: tuple[np.ndarray, np.ndarray]) -> Rows:
+def _rated(state: State, counts: tuple[np.ndarray, np.ndarray]) -> SparseRows:
     offsets, n_items = offsets_from(counts[USERS]), counts[ITEMS].size
     items = _array(state, "rated_items", (np.int32,), (int(offsets[-1]),))
     values = _array(state, "rated_values", (np.float32, np.float64), items.shape)
@@ -85,7 +85,7 @@ def _rated(state: State, counts: tuple[np.ndarray, np.ndarray]) -> Rows:
     _require(
         (count_keys(items, n_items) == counts[ITEMS]).all(), "item_counts must match rated_items"
     )
-    return Rows.of(offsets, items, values)
+    return SparseRows.of(offsets, items, values)
 
 
 def _side(state: State, prefix: str, k: int, n_rows: int, n_partners: int) -> Side:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._ids import IdIndex
-from fastx8._progress import steps_with_progress
-from fastx8.ratings import Ratings
+from fastx8._base.progress import steps_with_progress
+from fastx8.inputs.ids import IdIndex
+from fastx8.inputs.ratings import Ratings
 from fastx8.recommend.factors import Factorisation
 from fastx8.recommend.model import Model, codes_of
 from fastx8.recommend.relevance import RelevanceSolver, grade

@@ -10,10 +10,10 @@ from typing import Protocol
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import Rows, transpose
+from fastx8._kernels.ratings.grouping import SparseRows, transpose
 from fastx8._kernels.recommend.link import Link, scan_links
 from fastx8._kernels.recommend.row_solve import NO_DRAWS, RowPrior, plan_tasks, solve_rows
-from fastx8.ratings import Ratings
+from fastx8.inputs.ratings import Ratings
 from fastx8.recommend.factors import ITEMS, USERS, Scale, scale_of, summarise
 
 Grading = Callable[[np.ndarray], np.ndarray]
@@ -46,7 +46,7 @@ class TrainingSet(Protocol):
         """Replace each standardised rating with its grade."""
 
 
-def regraded(rows: Rows, grade: Grading) -> Rows:
+def regraded(rows: SparseRows, grade: Grading) -> SparseRows:
     grades = np.empty_like(rows.values)
     for start in range(0, grades.size, _CHUNK):
         grades[start : start + _CHUNK] = grade(rows.values[start : start + _CHUNK])
@@ -61,11 +61,11 @@ class LocalTrainingSet:
         self._tasks: dict[tuple[int, int], np.ndarray] = {}
         self._unscanned: dict[int, Link] = {}
 
-    def standardised(self) -> Rows:
+    def standardised(self) -> SparseRows:
         return self.ratings._by_user.with_values(self.scale.standardise(self.ratings.values))
 
     @cached_property
-    def _rows(self) -> list[Rows]:
+    def _rows(self) -> list[SparseRows]:
         by_user = self.standardised()
         return [by_user, transpose(by_user, self.ratings.n_items)]
 

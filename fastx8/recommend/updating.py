@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import Rows, count_keys, offsets_from, transpose
+from fastx8._base.checks import read_only
+from fastx8._kernels.ratings.grouping import SparseRows, count_keys, offsets_from, transpose
 from fastx8._kernels.recommend.link import reach_of
 from fastx8._kernels.recommend.row_solve import plan_tasks, solve_rows
 from fastx8._kernels.recommend.tables import aligned_zeros
-from fastx8._validation import read_only
-from fastx8.ratings import Ratings
+from fastx8.inputs.ratings import Ratings
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Scale
 from fastx8.recommend.model import Model, codes_of
 from fastx8.recommend.relevance import facing, grade, with_shared_terms
@@ -25,23 +25,23 @@ _UNSCALED = Scale(0.0, 1.0, -math.inf, math.inf)
 class _Merge(NamedTuple):
     """Old and new ratings together, and where the new ones went."""
 
-    by_user: Rows
+    by_user: SparseRows
     places: np.ndarray
     # The rating that each new one replaced, or NaN.
     replaced: np.ndarray
 
 
-def _renumbered(rows: Rows, places: list[np.ndarray], sizes: list[int]) -> Rows:
+def _renumbered(rows: SparseRows, places: list[np.ndarray], sizes: list[int]) -> SparseRows:
     """The ratings by user under the new codes, with an empty row for each newcomer."""
     counts = np.zeros(sizes[USERS], np.int64)
     counts[places[USERS]] = rows.counts()
     moved = places[ITEMS].size < sizes[ITEMS]
     partners = places[ITEMS][rows.partners] if moved else rows.partners
-    return Rows(offsets_from(counts), partners, rows.values)
+    return SparseRows(offsets_from(counts), partners, rows.values)
 
 
 def _merge(
-    old: Rows, touched: np.ndarray, users: np.ndarray, items: np.ndarray, given: np.ndarray
+    old: SparseRows, touched: np.ndarray, users: np.ndarray, items: np.ndarray, given: np.ndarray
 ) -> _Merge:
     """The new ratings, by the `touched` users, must be sorted by user and item, as the old are."""
     own, ranks = old.take(touched), touched.searchsorted(users)
@@ -56,20 +56,24 @@ def _merge(
     values[places] = given
     offsets = old.offsets + offsets_from(count_keys(users[fresh], old.offsets.size - 1))
     partners = np.insert(old.partners, before[fresh], items[fresh])
-    return _Merge(Rows.of(offsets, partners, values), places, replaced)
+    return _Merge(SparseRows.of(offsets, partners, values), places, replaced)
 
 
-def _touched_rows(by_user: Rows, touched: list[np.ndarray], n_items: int) -> list[Rows]:
+def _touched_rows(by_user: SparseRows, touched: list[np.ndarray], n_items: int) -> list[SparseRows]:
     """The touched users' and items' rows, whose values are positions in `by_user`."""
     wanted = np.zeros(n_items, bool)
     wanted[touched[ITEMS]] = True
     entries = np.flatnonzero(wanted[by_user.partners])
     by_item = transpose(
-        Rows(entries.searchsorted(by_user.offsets), by_user.partners[entries], entries), n_items
+        SparseRows(entries.searchsorted(by_user.offsets), by_user.partners[entries], entries),
+        n_items,
     )
     offsets = offsets_from(by_item.counts()[touched[ITEMS]])
     positions = by_user.with_values(np.arange(by_user.values.size))
-    return [positions.take(touched[USERS]), Rows.of(offsets, by_item.partners, by_item.values)]
+    return [
+        positions.take(touched[USERS]),
+        SparseRows.of(offsets, by_item.partners, by_item.values),
+    ]
 
 
 def _widened(model: Factorisation, places: list[np.ndarray], sizes: list[int]) -> Factorisation:
@@ -87,7 +91,10 @@ def _widened(model: Factorisation, places: list[np.ndarray], sizes: list[int]) -
 
 
 def _solve_in_place(
-    model: Factorisation, touched: list[np.ndarray], rows: list[Rows], centres: list[np.ndarray]
+    model: Factorisation,
+    touched: list[np.ndarray],
+    rows: list[SparseRows],
+    centres: list[np.ndarray],
 ) -> None:
     k = model.n_factors
     for s in (USERS, ITEMS) * _ROUNDS:
@@ -100,7 +107,7 @@ def _solve_in_place(
         side.table[touched[s], : k + 1] = solved[:, : k + 1]
 
 
-def _link_shift(link: np.ndarray, rows: Rows, added: np.ndarray) -> np.ndarray | int:
+def _link_shift(link: np.ndarray, rows: SparseRows, added: np.ndarray) -> np.ndarray | int:
     """How far the rows' prior means move as they gain the entries `added`, which are sorted."""
     if not link.size:
         return 0
@@ -114,7 +121,11 @@ def _link_shift(link: np.ndarray, rows: Rows, added: np.ndarray) -> np.ndarray |
 
 
 def _nudge(
-    model: Factorisation, scale: Scale, merge: _Merge, touched: list[np.ndarray], rows: list[Rows]
+    model: Factorisation,
+    scale: Scale,
+    merge: _Merge,
+    touched: list[np.ndarray],
+    rows: list[SparseRows],
 ) -> None:
     """Move the touched rows by what is new alone.
 

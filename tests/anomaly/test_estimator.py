@@ -74,4 +74,4 @@ def test_a_damaged_state_is_refused(kind):
             faults += [np.full(value.shape, np.nan)]
         for fault in faults:
             with pytest.raises(ValueError, match="the detector's"):
-                fx.GaussianDetector()._restore(state | {name: fault})
+                fx.GaussianDetector()._restore(state | {name: fault}, 2)

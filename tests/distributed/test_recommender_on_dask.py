@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import fastx8 as fx
-from fastx8._kernels.ratings.grouping import Rows
+from fastx8._kernels.ratings.grouping import SparseRows
 
 USERS, ITEMS, VALUES = fx.datasets.make_ratings(900, 400, 40_000)
 FRAME = pd.DataFrame(
@@ -86,7 +86,9 @@ def test_repeated_pairs_across_partitions_keep_the_later(client, timed):
 
 def test_ratings_stay_spread_and_in_place(client):
     def blocks_held(dask_worker):
-        return {key: len(v.values) for key, v in dask_worker.data.items() if isinstance(v, Rows)}
+        return {
+            key: len(v.values) for key, v in dask_worker.data.items() if isinstance(v, SparseRows)
+        }
 
     seen = []
     model = fx.Recommender(rank_by="rating", n_iter=6)

@@ -14,7 +14,7 @@ from scipy.io import savemat
 from scipy.sparse import csc_array
 
 import fastx8 as fx
-from fastx8._model_file import read_model, write_model
+from fastx8._base.model_file import read_model, write_model
 from fastx8.io.columns import open_columns
 from fastx8.io.files import open_file
 
@@ -125,7 +125,7 @@ def model_trials(rng, path):
     ):
         use(model)
         model.save(path)
-        saved.append(read_model(path))
+        saved.append(read_model(path)[:3])
     while True:
         kind, *parts = rng.choice(saved)
         params, state = map(dict, parts)

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pytest
 
-from fastx8._model_file import read_model, write_model
+from fastx8._base.model_file import read_model, write_model
 from tests.support import run_python
 
 STATE = {
@@ -31,14 +31,14 @@ def path(tmp_path):
 
 
 def test_everything_comes_back_exactly(path):
-    kind, params, state = read_model(path)
+    kind, params, state, _ = read_model(path)
     assert (kind, params) == ("Kind", {"n": 3})
     np.testing.assert_equal(state, STATE)
     assert (state["factors"].dtype, state["scalar"].shape) == (np.float32, ())
 
 
 def test_large_arrays_are_checked_in_every_chunk(path, monkeypatch):
-    monkeypatch.setattr("fastx8._model_file._CHUNK_BYTES", 7)
+    monkeypatch.setattr("fastx8._base.model_file._CHUNK_BYTES", 7)
     np.testing.assert_equal(read_model(path)[2], STATE)
     write_model(path, "Kind", {}, STATE)
     np.testing.assert_equal(read_model(path)[2], STATE)
@@ -58,8 +58,8 @@ def test_every_truncation_and_every_flipped_byte_is_refused(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    path.write_bytes(path.read_bytes()[:8] + b"\2" + path.read_bytes()[9:])
-    with pytest.raises(ValueError, match="format version 2, newer than 1; upgrade fastx8"):
+    path.write_bytes(path.read_bytes()[:8] + b"\3" + path.read_bytes()[9:])
+    with pytest.raises(ValueError, match="format version 3, newer than 2; upgrade fastx8"):
         read_model(path)
 
 
@@ -94,7 +94,7 @@ def test_a_missing_folder_is_named(tmp_path):
 def test_a_full_disk_leaves_the_old_file_and_no_draft(path):
     code = """
         import resource, sys, numpy
-        from fastx8._model_file import write_model
+        from fastx8._base.model_file import write_model
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
         try:
             write_model(sys.argv[1], "Other", {}, {"x": numpy.ones(10_000)})

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fastx8 as fx
-from fastx8._model_file import write_model
+from fastx8._base.model_file import write_model
 from tests.support import ROOT
 
 ROWS = [[14, 15, 48], [14, 15, 5], [25, np.nan, 48]]

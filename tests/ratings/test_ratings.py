@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastx8 import Ratings
-from fastx8._ids import encode
 from fastx8._kernels.ratings import texts
 from fastx8._kernels.ratings.hashing import factorize
+from fastx8.inputs.ids import encode
 
 
 def triples(ratings):

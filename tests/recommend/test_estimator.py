@@ -74,4 +74,4 @@ def test_every_entry_of_a_saved_state_is_checked(fitted):
     for name, bad in cases:
         if (name, bad is None) != ("id_columns", True):
             with pytest.raises(ValueError, match=r"must|impossible"):
-                fx.Recommender()._restore(state | {name: bad})
+                fx.Recommender()._restore(state | {name: bad}, 2)

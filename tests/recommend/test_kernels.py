@@ -6,7 +6,7 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastx8._kernels.ratings.grouping import Rows, offsets_from, transpose
+from fastx8._kernels.ratings.grouping import SparseRows, offsets_from, transpose
 from fastx8._kernels.recommend.gram import table_gram
 from fastx8._kernels.recommend.link import Link, scan_links
 from fastx8._kernels.recommend.row_solve import RowPrior, plan_tasks, solve_rows
@@ -18,7 +18,7 @@ from fastx8.recommend.factors import Factorisation, Side
 def random_rows(rng, counts, n_partners):
     partners = np.concatenate([np.sort(rng.choice(n_partners, c, replace=False)) for c in counts])
     values = rng.standard_normal(partners.size, np.float32)
-    return Rows.of(offsets_from(np.array(counts)), partners.astype(np.int32), values)
+    return SparseRows.of(offsets_from(np.array(counts)), partners.astype(np.int32), values)
 
 
 def random_table(rng, n_rows, k):
@@ -94,7 +94,7 @@ def test_draws_follow_the_posterior():
     rng, k, n = np.random.default_rng(0), 4, 100_000
     table = random_table(rng, 6, k)
     partners, values = np.tile(np.arange(6, dtype=np.int32), n), np.ones(6 * n, np.float32)
-    rows, ones = Rows.of(6 * np.arange(n + 1), partners, values), np.ones(n, np.float32)
+    rows, ones = SparseRows.of(6 * np.arange(n + 1), partners, values), np.ones(n, np.float32)
     prior = RowPrior(new_table(n, k), np.ones(table.shape[1], np.float32), ones, ones, table[:0])
     draws = new_table(n, k)
     solve_rows(rows, plan_tasks(rows, k), table, k, prior, new_table(n, k), draws, 2**31 - 5)

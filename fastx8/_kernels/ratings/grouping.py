@@ -13,7 +13,7 @@ _LEAST_CHUNK = 500_000
 _AHEAD = 16
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """Row r pairs `partners[offsets[r]:offsets[r + 1]]` with as many `values`. All read-only."""
 
     offsets: np.ndarray
@@ -21,12 +21,12 @@ class Rows(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, offsets: np.ndarray, partners: np.ndarray, values: np.ndarray) -> "Rows":
+    def of(cls, offsets: np.ndarray, partners: np.ndarray, values: np.ndarray) -> "SparseRows":
         return cls(read_only(offsets), read_only(partners), read_only(values))
 
     def __reduce__(self) -> tuple:
         # Pickling would drop the read-only flags, and every kernel would compile again.
-        return Rows.of, tuple(self)
+        return SparseRows.of, tuple(self)
 
     def counts(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
@@ -35,20 +35,20 @@ class Rows(NamedTuple):
         """The row of each entry."""
         return np.repeat(np.arange(self.offsets.size - 1, dtype=np.int32), self.counts())
 
-    def with_values(self, values: np.ndarray) -> "Rows":
-        return Rows(self.offsets, self.partners, read_only(values))
+    def with_values(self, values: np.ndarray) -> "SparseRows":
+        return SparseRows(self.offsets, self.partners, read_only(values))
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> "SparseRows":
         starts = self.offsets[rows]
         counts = self.offsets[rows + 1] - starts
         offsets = offsets_from(counts)
         entries = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
-        return Rows.of(offsets, self.partners[entries], self.values[entries])
+        return SparseRows.of(offsets, self.partners[entries], self.values[entries])
 
-    def where(self, keep: np.ndarray) -> "Rows":
+    def where(self, keep: np.ndarray) -> "SparseRows":
         """The same rows with only the entries that the mask keeps."""
         dropped_before = np.searchsorted(np.flatnonzero(~keep), self.offsets)
-        return Rows.of(self.offsets - dropped_before, self.partners[keep], self.values[keep])
+        return SparseRows.of(self.offsets - dropped_before, self.partners[keep], self.values[keep])
 
 
 def offsets_from(counts: np.ndarray) -> np.ndarray:
@@ -135,7 +135,9 @@ def _place_rows(counts: np.ndarray, order: np.ndarray, offsets: np.ndarray) -> N
         offsets[row + 1] = place
 
 
-def group(keys: np.ndarray, order: np.ndarray, partners: np.ndarray, values: np.ndarray) -> Rows:
+def group(
+    keys: np.ndarray, order: np.ndarray, partners: np.ndarray, values: np.ndarray
+) -> SparseRows:
     """Row r holds the entries whose int32 key is `order[r]`, in the order they came."""
     keys = read_only(keys)
     bounds, cursors = _chunk_counts(keys, order.size)
@@ -143,7 +145,7 @@ def group(keys: np.ndarray, order: np.ndarray, partners: np.ndarray, values: np.
     _place_rows(cursors, order, offsets)
     grouped = np.empty_like(partners), np.empty_like(values)
     _scatter(keys, read_only(partners), read_only(values), bounds, cursors, *grouped)
-    return Rows.of(offsets, *grouped)
+    return SparseRows.of(offsets, *grouped)
 
 
 @kernel()
@@ -158,6 +160,6 @@ def has_repeats(offsets: np.ndarray, partners: np.ndarray) -> bool:
     return n_equal > 0
 
 
-def transpose(rows: Rows, n_partners: int) -> Rows:
+def transpose(rows: SparseRows, n_partners: int) -> SparseRows:
     """The same entries, grouped by partner."""
     return group(rows.partners, np.arange(n_partners), rows.owners(), rows.values)

@@ -7,7 +7,7 @@ is summed one panel at a time.
 import numpy as np
 
 from fastx8._kernels.arrays import read_only
-from fastx8._kernels.ratings.grouping import Rows, group, offsets_from, transpose
+from fastx8._kernels.ratings.grouping import SparseRows, group, offsets_from, transpose
 from fastx8._kernels.recommend.tables import split_rows
 from fastx8._kernels.runtime import claim, helper, inline, kernel, prange, static, thread_count
 from fastx8._kernels.runtime.tiles import row_totals
@@ -164,7 +164,7 @@ def _gradient(
             )
 
 
-def _in_panels(rows: Rows, n_partners: int) -> Rows:
+def _in_panels(rows: SparseRows, n_partners: int) -> SparseRows:
     """Row `panel * n_rows + r` holds row r's ratings with the partners in that panel."""
     n_rows = rows.offsets.size - 1
     n_panels = min(n_partners // _LEAST_PANEL, rows.values.size // (_LEAST_RUN * n_rows))
@@ -177,7 +177,7 @@ def _in_panels(rows: Rows, n_partners: int) -> Rows:
 class Objective:
     """The cost on one set of ratings, with its work split once."""
 
-    def __init__(self, by_user: Rows, n_items: int) -> None:
+    def __init__(self, by_user: SparseRows, n_items: int) -> None:
         n_users = by_user.offsets.size - 1
         sides = _in_panels(transpose(by_user, n_items), n_users), _in_panels(by_user, n_items)
         counts = sides[0].counts().reshape(-1, n_items), sides[1].counts().reshape(-1, n_users)

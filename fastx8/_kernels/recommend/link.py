@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import Rows
+from fastx8._kernels.ratings.grouping import SparseRows
 from fastx8._kernels.recommend.noise import lane_numbers, normals, scramble
 from fastx8._kernels.runtime import claim, helper, inline, kernel, new_queue, prange, static
 from fastx8._kernels.runtime.vectors import at, fma, load, prefetch, splat, sqrt, store
@@ -124,7 +124,7 @@ def _scan(
         )
 
 
-def scan_links(by_partner: Sequence[Rows], links: Sequence[Link]) -> None:
+def scan_links(by_partner: Sequence[SparseRows], links: Sequence[Link]) -> None:
     """Scan each link; its `by_partner` lists, for each partner, the rows that it touches."""
     width = links[0].residuals.shape[1]
     # Narrower bands would keep more threads busy, but those would fight over pairs of cache lines.

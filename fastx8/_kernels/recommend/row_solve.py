@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import Rows
+from fastx8._kernels.ratings.grouping import SparseRows
 from fastx8._kernels.recommend.cholesky import SPARE_ROWS, back_substitute, factorise
 from fastx8._kernels.recommend.gram import staged_ratings, sum_gram
 from fastx8._kernels.recommend.noise import lane_numbers, normals, scramble
@@ -198,7 +198,7 @@ def _solve(
         )
 
 
-def plan_tasks(rows: Rows, n_factors: int) -> np.ndarray:
+def plan_tasks(rows: SparseRows, n_factors: int) -> np.ndarray:
     width = table_width(n_factors)
     return split_rows(rows.offsets, width**2 // 16, width**3 // 32)
 
@@ -207,7 +207,7 @@ NO_DRAWS = np.empty((0, 0), np.float32)
 
 
 def solve_rows(
-    rows: Rows,
+    rows: SparseRows,
     tasks: np.ndarray,
     table: np.ndarray,
     n_factors: int,

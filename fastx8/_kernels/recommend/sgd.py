@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import Rows
+from fastx8._kernels.ratings.grouping import SparseRows
 from fastx8._kernels.runtime import claim, helper, inline, kernel, prange, static
 from fastx8._kernels.runtime.vectors import (
     LANES32,
@@ -91,7 +91,7 @@ def _fill(
         )
 
 
-def build_grid(by_user: Rows, item_counts: np.ndarray, n_bands: int) -> Grid:
+def build_grid(by_user: SparseRows, item_counts: np.ndarray, n_bands: int) -> Grid:
     """Cut float32 ratings into n_bands × n_bands blocks; each band holds as many ratings."""
     size = by_user.values.size
     user_edges = np.searchsorted(by_user.offsets, np.arange(n_bands + 1) * size // n_bands)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastx8._validation import require_memory
+from fastx8._base.checks import require_memory
 from fastx8.recommend.factors import Factorisation
 from fastx8.recommend.settings import Settings
 from fastx8.recommend.training_set import TrainingSet

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._base.checks import read_only
 from fastx8._kernels.ratings.hashing import build_table, factorize, look_up
 from fastx8._kernels.ratings.texts import factorize_texts
-from fastx8._validation import read_only
 
 MAX_IDS = 2**31 - 1
 _CHEAP_DICTIONARY = 100_000

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._columns import as_frame, column_codes, column_values, rating_columns
-from fastx8._ids import MAX_IDS, IdIndex, encode
+from fastx8._base.checks import check_choice, check_integer, read_only, require_memory
 from fastx8._kernels.ratings.grouping import (
-    Rows,
+    SparseRows,
     count_keys,
     group,
     has_repeats,
     offsets_from,
 )
-from fastx8._libraries import column_names
-from fastx8._rating_inputs import as_codes, as_timestamps, as_values, matrix_entries
-from fastx8._validation import check_choice, check_integer, read_only, require_memory
+from fastx8.inputs.columns import as_frame, column_codes, column_values, rating_columns
+from fastx8.inputs.ids import MAX_IDS, IdIndex, encode
+from fastx8.inputs.libraries import column_names
+from fastx8.inputs.rating_values import as_codes, as_timestamps, as_values, matrix_entries
 
 
 class Ratings:
@@ -34,13 +34,13 @@ class Ratings:
         self,
         user_index: IdIndex,
         item_index: IdIndex,
-        by_user: Rows,
+        by_user: SparseRows,
         timestamps: np.ndarray | None = None,
         n_replaced: int = 0,
         id_columns: list | None = None,
     ) -> None:
         self._user_index, self._item_index = user_index, item_index
-        self._by_user = Rows.of(*by_user)
+        self._by_user = SparseRows.of(*by_user)
         self._timestamps = None if timestamps is None else read_only(timestamps)
         self._n_replaced = n_replaced
         self._id_columns = id_columns
@@ -115,7 +115,7 @@ class Ratings:
             return cls.from_codes(users, items, values, user_ids=user_ids, item_ids=item_ids)
         # A dense matrix's cells come in order, and each once.
         offsets = users.searchsorted(np.arange(shape[0] + 1))
-        by_user = Rows(offsets, items.astype(np.int32), as_values(values))
+        by_user = SparseRows(offsets, items.astype(np.int32), as_values(values))
         return cls(IdIndex(user_ids, "user"), IdIndex(item_ids, "item"), by_user)
 
     @classmethod
@@ -235,7 +235,7 @@ class Ratings:
         return Ratings(
             IdIndex(self.user_ids[counts > 0], "user"),
             IdIndex(self.item_ids[rated], "item"),
-            Rows(offsets_from(counts[counts > 0]), renumbered[rows.partners], rows.values),
+            SparseRows(offsets_from(counts[counts > 0]), renumbered[rows.partners], rows.values),
             None if self._timestamps is None else self._timestamps[keep],
             id_columns=self._id_columns,
         )
@@ -250,7 +250,7 @@ def check_ratings(ratings: Any, name: str = "ratings") -> Ratings:
     return ratings
 
 
-def _latest_only(rows: Rows, timestamps: np.ndarray | None) -> Rows:
+def _latest_only(rows: SparseRows, timestamps: np.ndarray | None) -> SparseRows:
     """Keep the last of each run of one pair. With timestamps, `rows.values` index them."""
     last = np.ones(rows.partners.size, bool)
     np.not_equal(rows.partners[:-1], rows.partners[1:], out=last[:-1])

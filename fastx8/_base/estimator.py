@@ -3,11 +3,20 @@
 import inspect
 import os
 import sys
+import threading
 from functools import cache
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 # Arrays of numbers, object arrays of str, and values that JSON can hold.
 State = dict[str, Any]
+
+# The locks live outside the models, so that a model can still be pickled and copied.
+_locks: "WeakKeyDictionary[Estimator, threading.RLock]" = WeakKeyDictionary()
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of the threads that held these locks, so it starts with new ones.
+    os.register_at_fork(after_in_child=_locks.clear)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -45,6 +54,11 @@ class Estimator:
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 
+    @property
+    def _lock(self) -> threading.RLock:
+        """Held by every call that changes the model. Calls that only read it take no lock."""
+        return _locks.setdefault(self, threading.RLock())
+
     def _not_fitted(self) -> Exception:
         # A program that catches scikit-learn's own error has already imported it.
         error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
@@ -52,7 +66,7 @@ class Estimator:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, atomically. `fastx8.load` reads it."""
-        from fastx8._model_file import write_model
+        from fastx8._base.model_file import write_model
 
         write_model(path, type(self).__name__, self.get_params(), self._to_state())
 
@@ -60,6 +74,14 @@ class Estimator:
         """Everything that fitting has learned."""
         raise NotImplementedError
 
-    def _restore(self, state: State) -> None:
-        """Undo `_to_state`. A file can hold anything, so check all that kernels rely on."""
+    def _restore(self, state: State, version: int) -> None:
+        """Undo `_to_state`, as it was in this version of the file format.
+
+        A file can hold anything, so check all that the kernels rely on.
+        """
         raise NotImplementedError
+
+
+def restore(model: Estimator, state: State, version: int) -> None:
+    """Give a new model the fitted state that was read from a file."""
+    model._restore(state, version)

@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fastx8._base.checks import check_number, check_seed
 from fastx8._kernels.recommend.gradient import Objective
-from fastx8._validation import check_number, check_seed
-from fastx8.ratings import Ratings, check_ratings
+from fastx8.inputs.ratings import Ratings, check_ratings
 from fastx8.recommend.settings import MAX_FACTORS
 
 # An optimiser calls `cost_and_gradient` over and over on the same ratings.

@@ -49,31 +49,3 @@ def is_plain(native: Any) -> bool:
     # Counting goes by identity, which is far quicker than hashing thousands of equal dtypes.
     alike = dtypes and dtypes.count(dtypes[0]) == len(dtypes)
     return all(map(holds_plain_numbers, dtypes[:1] if alike else set(dtypes)))
-
-
-class Tabular:
-    """A result whose flat columns convert to any library's frame."""
-
-    __slots__ = ()
-
-    def to_dict(self) -> dict[str, np.ndarray]:
-        raise NotImplementedError
-
-    def to_pandas(self) -> Any:
-        return self._to_frame("pandas")
-
-    def to_polars(self) -> Any:
-        return self._to_frame("polars")
-
-    def to_arrow(self) -> Any:
-        return self._to_frame("pyarrow")
-
-    def _to_frame(self, backend: Any) -> Any:
-        import narwhals
-
-        # An empty column of objects would lose its type.
-        columns = {
-            name: column.astype(str) if column.dtype == object and not column.size else column
-            for name, column in self.to_dict().items()
-        }
-        return narwhals.from_dict(columns, backend=backend).to_native()

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from fastx8._kernels.anomaly.blocks import count_tasks
 from fastx8._kernels.anomaly.components import correlate, orient
 from fastx8._kernels.anomaly.densities import densities
-from fastx8._libraries import library_of
 from fastx8.anomaly.fitting import Kind, check_all_seen, check_size, single_moments
 from fastx8.anomaly.inputs import as_rows
 from fastx8.anomaly.moments import Moments
 from fastx8.anomaly.rows import Rows, feature_label
+from fastx8.inputs.libraries import library_of
 
 _DIAGONAL, _FULL = Kind(full=False), Kind(full=True)
 # Up to here QR iteration is the faster, and wakes no BLAS threads to spin beside ours.

@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from fastx8._atomic import replacing
+from fastx8._base.atomic import replacing
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"\x89FASTX8\n"
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, the header's CRC-32, the header's size
 _DTYPES = ("|b1", "|i1", "|u1", *(f"<{k}{n}" for k in "iu" for n in (2, 4, 8)), "<f4", "<f8")
@@ -92,7 +92,7 @@ def _encode(array: np.ndarray) -> tuple[str, np.ndarray]:
     return stored.dtype.str, stored.reshape(-1).view(np.uint8)
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
+def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], dict[str, Any], int]:
     """The kind, settings and state in a file. Anything amiss is a ValueError that names it."""
     with open(os.path.expanduser(path), "rb") as file:
         try:
@@ -105,7 +105,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], dict[
             }
         except ValueError as error:
             raise ValueError(f"{os.fspath(path)} {error}") from None
-    return header["kind"], header["params"], header["values"] | arrays
+    return header["kind"], header["params"], header["values"] | arrays, header["version"]
 
 
 def _read_header(file: BinaryIO) -> dict[str, Any]:
@@ -137,7 +137,7 @@ def _read_header(file: BinaryIO) -> dict[str, Any]:
     if claimed != left:
         fault = "truncated" if claimed > left else "damaged"
         raise ValueError(f"is {fault}: its header claims {claimed:,} bytes, and {left:,} follow")
-    return header
+    return header | {"version": version}
 
 
 def _has(value: Any, **types: type) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._validation import check_number
+from fastx8._base.checks import check_number
 
 # Squares of ratings, summed over billions, must stay far inside float64.
 MAX_MAGNITUDE = 1e30

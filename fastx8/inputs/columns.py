@@ -7,8 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._ids import as_ids, encode
-from fastx8._libraries import column_names, holds_plain_numbers, is_native, library_of, wrapped
+from fastx8.inputs.ids import as_ids, encode
+from fastx8.inputs.libraries import (
+    column_names,
+    holds_plain_numbers,
+    is_native,
+    library_of,
+    wrapped,
+)
 
 _MANY_ROWS = 2_000
 

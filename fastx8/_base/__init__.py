@@ -1,0 +1,1 @@
+"""What every package shares: the estimator protocol, checks, the model file and progress."""
