@@ -1,4 +1,4 @@
-"""Checks on settings that both jobs share. Each names the argument, the find and the need."""
+"""Checks on settings. Errors name the argument, the value found and what is allowed."""
 
 import math
 from collections.abc import Collection
@@ -14,6 +14,13 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
     return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """True or False. Any other value is refused, since "no" would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r}")
+    return bool(value)
 
 
 def check_integer(name: str, value: Any, low: int = 1, high: int = 2**63 - 1) -> int:

@@ -1,6 +1,5 @@
 """Tables for people, files for programs, and notes on stderr. Users' text is never markup."""
 
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,8 +15,8 @@ from rich.text import Text
 
 from fastx8._base.atomic import replacing
 from fastx8._base.progress import steps_with_progress
+from fastx8._base.text import printable
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ROWS_PER_TABLE = 1000
 
 
@@ -27,11 +26,6 @@ class Format(StrEnum):
     json = "json"
     jsonl = "jsonl"
     parquet = "parquet"
-
-
-def printable(text: object) -> str:
-    """Text with its control characters spelled out, so that a terminal does not obey them."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 class _Console(Console):
