@@ -74,7 +74,7 @@ def test_whole_run(case, small, tmp_path):
         case.figure(f"seconds to {step}", taken)
     case.figure("peak bytes a rating", peak / len(data.values), at_most=40)
     ratings = two_sizes(small)[1]
-    held = sum(array.nbytes for array in (*ratings._by_user, ratings.user_ids, ratings.item_ids))
+    held = sum(array.nbytes for array in (*ratings.by_user, ratings.user_ids, ratings.item_ids))
     case.figure("bytes a rating in `Ratings`", held / len(ratings), at_most=17)
     assert len(pd.read_parquet(tmp_path / "top.parquet")) > 9.9 * ratings.n_users
 

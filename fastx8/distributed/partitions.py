@@ -76,7 +76,7 @@ def _user_block(first: int, last: int, n_items: int, *pieces: list) -> SparseRow
     filled = [piece for piece in pieces if piece[0].size]
     users, *rest = map(np.concatenate, zip(*filled, strict=True))
     ids = {"user_ids": np.arange(last - first), "item_ids": np.arange(n_items)}
-    return Ratings.from_codes(users - first, *rest, **ids)._by_user
+    return Ratings.from_codes(users - first, *rest, **ids).by_user
 
 
 def _describe(block: SparseRows, n_items: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,11 +1,10 @@
 """Users' own ids, all integers or all strings, and their positions."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import count, repeat
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +13,17 @@ from fastx8._kernels.ratings.hashing import build_table, factorize, look_up
 from fastx8._kernels.ratings.texts import factorize_texts
 
 MAX_IDS = 2**31 - 1
-_CHEAP_DICTIONARY = 100_000
+
+
+class Keys(NamedTuple):
+    """A column of ids: row n holds `ids[codes[n]]`, or nothing if its int32 code is -1."""
+
+    codes: np.ndarray
+    ids: np.ndarray
 
 
 def as_ids(values: Any, name: str) -> np.ndarray:
     """A flat array of int32, int64 or str objects. Whole floats count as integers."""
-    if type(values) is list and set(map(type, values)) == {int}:
-        with suppress(OverflowError):
-            return np.array(values, np.int64)
     # NumPy would turn a list that mixes 7 and "a" into strings without a word.
     ids = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
     if ids.ndim != 1:
@@ -75,15 +77,15 @@ def _as_integers(ids: np.ndarray, name: str) -> np.ndarray:
     return np.ascontiguousarray(ids, np.int32 if np.can_cast(ids.dtype, np.int32) else np.int64)
 
 
-def encode(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+def encode(values: Any, name: str) -> Keys:
     """Each id's int32 code, and the distinct ids that the codes index."""
     is_flat = isinstance(values, np.ndarray) and values.ndim == 1
     if is_flat and values.dtype == object and values.size:
         # Numbering strings also checks them, sooner than `as_ids` can.
         with suppress(TypeError):
-            return factorize_texts(values)
+            return Keys(*factorize_texts(values))
     ids = as_ids(values, name)
-    return factorize_texts(ids) if ids.dtype == object else factorize(ids)
+    return Keys(*(factorize_texts(ids) if ids.dtype == object else factorize(ids)))
 
 
 class IdIndex:
@@ -123,46 +125,20 @@ class IdIndex:
     def _table(self) -> np.ndarray:
         return build_table(self.ids.copy(), len(self))
 
-    def _check_kind(self, ids: np.ndarray) -> None:
-        if ids.size and (ids.dtype == object) != (self.ids.dtype == object):
-            kind = "strings" if self.ids.dtype == object else "integers"
-            raise TypeError(
-                f"got the {self.role} id {ids[:1].tolist()[0]!r}, but the known {self.role} ids "
-                f"are {kind}, such as {self.ids[:1].tolist()[0]!r}; convert the ids to {kind}"
-            )
-
     def find(self, values: Any) -> np.ndarray:
         """The int32 position of each id, or -1 where it is unknown."""
-        return self.find_checked(as_ids(values, f"{self.role}s"))
-
-    def find_checked(self, ids: np.ndarray) -> np.ndarray:
-        """`find` for a result of `as_ids`."""
-        self._check_kind(ids)
-        if self.ids.dtype == object:
+        ids, are_strings = as_ids(values, f"{self.role}s"), self.ids.dtype == object
+        if ids.size and (ids.dtype == object) != are_strings:
+            kind = "strings" if are_strings else "integers"
+            raise TypeError(
+                f"got the {self.role} id {ids.item(0)!r}, but the known {self.role} ids "
+                f"are {kind}, such as {self.ids.item(0)!r}; convert the ids to {kind}"
+            )
+        if are_strings:
             return np.fromiter(map(self._positions.get, ids, repeat(-1)), np.int32, ids.size)
         codes = np.empty(ids.size, np.int32)
-        if ids.size:
-            look_up(self._table, self.ids, read_only(ids.astype(np.int64, copy=False)), codes)
+        look_up(self._table, self.ids, read_only(ids.astype(np.int64, copy=False)), codes)
         return codes
-
-    def find_one(self, value: Any) -> int:
-        """`find` for a single id, in a fraction of the time."""
-        if self.ids.dtype == object:
-            if type(value) is str:
-                return self._positions.get(value, -1)
-        elif type(value) is np.int64 or (type(value) is int and abs(value) < 2**63):
-            position = int(self.ids.searchsorted(value))
-            return position if position < self.ids.size and self.ids[position] == value else -1
-        return int(self.find([value])[0])
-
-    def find_all(self, values: Iterable[Any]) -> list[int] | None:
-        """A few ids' positions, if all are known and a dictionary of the ids is cheap to keep."""
-        if self.ids.dtype != object and self.ids.size > _CHEAP_DICTIONARY:
-            return None
-        try:
-            return list(map(self._positions.__getitem__, values))
-        except KeyError:
-            return None
 
     def union(self, other: "IdIndex") -> "IdIndex":
         new = other.ids[self.find(other.ids) < 0]

@@ -39,11 +39,11 @@ class Ratings:
         n_replaced: int = 0,
         id_columns: list | None = None,
     ) -> None:
-        self._user_index, self._item_index = user_index, item_index
-        self._by_user = SparseRows.of(*by_user)
-        self._timestamps = None if timestamps is None else read_only(timestamps)
-        self._n_replaced = n_replaced
-        self._id_columns = id_columns
+        self.user_index, self.item_index = user_index, item_index
+        self.by_user = SparseRows.of(*by_user)
+        self.timestamps = None if timestamps is None else read_only(timestamps)
+        self.n_replaced = n_replaced
+        self.id_columns = id_columns
 
     @classmethod
     def from_arrays(cls, users: Any, items: Any, values: Any, timestamps: Any = None) -> "Ratings":
@@ -133,51 +133,46 @@ class Ratings:
         (users, user_ids), (items, item_ids) = (column_codes(frame, name) for name in names[:2])
         rest = (column_values(frame, name) for name in names[2:])
         ratings = cls.from_codes(users, items, *rest, user_ids=user_ids, item_ids=item_ids)
-        ratings._id_columns = names[:2]
+        ratings.id_columns = names[:2]
         return ratings
 
     def __len__(self) -> int:
-        return self._by_user.values.size
+        return self.by_user.values.size
 
     def __repr__(self) -> str:
         return f"<Ratings: {len(self):,} by {self.n_users:,} users of {self.n_items:,} items>"
 
     def __reduce__(self) -> tuple:
-        parts = self._user_index, self._item_index, self._by_user, self._timestamps
-        return Ratings, (*parts, self._n_replaced, self._id_columns)
+        parts = self.user_index, self.item_index, self.by_user, self.timestamps
+        return Ratings, (*parts, self.n_replaced, self.id_columns)
 
     @property
     def n_users(self) -> int:
-        return len(self._user_index)
+        return len(self.user_index)
 
     @property
     def n_items(self) -> int:
-        return len(self._item_index)
-
-    @property
-    def n_replaced(self) -> int:
-        """How many of the given ratings gave way to a later one for the same pair."""
-        return self._n_replaced
+        return len(self.item_index)
 
     @property
     def user_ids(self) -> np.ndarray:
         """The distinct users, sorted."""
-        return self._user_index.ids
+        return self.user_index.ids
 
     @property
     def item_ids(self) -> np.ndarray:
         """The distinct items, sorted."""
-        return self._item_index.ids
+        return self.item_index.ids
 
     @property
     def user_codes(self) -> np.ndarray:
         """Each rating's user, as a position in `user_ids`."""
-        return self._by_user.owners()
+        return self.by_user.owners()
 
     @property
     def item_codes(self) -> np.ndarray:
         """Each rating's item, as a position in `item_ids`."""
-        return self._by_user.partners
+        return self.by_user.partners
 
     @property
     def users(self) -> np.ndarray:
@@ -192,11 +187,7 @@ class Ratings:
     @property
     def values(self) -> np.ndarray:
         """The ratings: float32 if that holds them exactly, else float64."""
-        return self._by_user.values
-
-    @property
-    def timestamps(self) -> np.ndarray | None:
-        return self._timestamps
+        return self.by_user.values
 
     @property
     def pairs(self) -> np.ndarray:
@@ -206,7 +197,7 @@ class Ratings:
     @cached_property
     def user_counts(self) -> np.ndarray:
         """The number of ratings by each of `user_ids`."""
-        return read_only(self._by_user.counts())
+        return read_only(self.by_user.counts())
 
     @cached_property
     def item_counts(self) -> np.ndarray:
@@ -217,7 +208,7 @@ class Ratings:
         """A SciPy CSR array of users × items. A rating of zero is a stored entry."""
         from scipy.sparse import csr_array
 
-        offsets, items, values = self._by_user
+        offsets, items, values = self.by_user
         return csr_array((values, items, offsets), (self.n_users, self.n_items), copy=True)
 
     def subset(self, mask: Any) -> "Ratings":
@@ -229,15 +220,15 @@ class Ratings:
             )
         if not keep.any():
             raise ValueError("mask keeps no ratings; at least one is needed")
-        rows = self._by_user.where(keep)
+        rows = self.by_user.where(keep)
         counts, rated = rows.counts(), count_keys(rows.partners, self.n_items) > 0
         renumbered = np.cumsum(rated, dtype=np.int32) - 1
         return Ratings(
             IdIndex(self.user_ids[counts > 0], "user"),
             IdIndex(self.item_ids[rated], "item"),
             SparseRows(offsets_from(counts[counts > 0]), renumbered[rows.partners], rows.values),
-            None if self._timestamps is None else self._timestamps[keep],
-            id_columns=self._id_columns,
+            None if self.timestamps is None else self.timestamps[keep],
+            id_columns=self.id_columns,
         )
 
 

@@ -37,7 +37,7 @@ def score_lists(
     keys = liked.user_codes * np.int64(liked.n_items) + liked.item_codes
     hits, gains, shown = np.zeros(liked.n_users), np.zeros(liked.n_users), set()
     for batch in batches:
-        users, items = liked._user_index.find(batch.user), liked._item_index.find(batch.item)
+        users, items = liked.user_index.find(batch.user), liked.item_index.find(batch.item)
         asked = users * np.int64(liked.n_items) + items
         hit = (items >= 0) & (keys.take(keys.searchsorted(asked), mode="clip") == asked)
         np.add.at(hits, users[hit], 1)

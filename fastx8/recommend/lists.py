@@ -71,7 +71,7 @@ class Request:
             self.barred = self.barred._replace(shared=read_only(self._known(exclude, "exclude")))
 
     def _codes(self, items: np.ndarray) -> np.ndarray:
-        codes = self.model.indexes[ITEMS].find_checked(items)
+        codes = self.model.indexes[ITEMS].find(items)
         if -1 in codes.tolist():
             self.unknown_items.update(dict.fromkeys(items[codes < 0].tolist()))
         return codes
@@ -171,9 +171,7 @@ class Request:
             values = as_values(values, "ratings").tolist()
         if values:
             scale.check_near(min(values), max(values))
-        codes = self.model.indexes[ITEMS].find_all(given)
-        if codes is None:
-            codes = self._codes(as_ids(list(given), "items")).tolist()
+        codes = self._codes(as_ids(list(given), "items")).tolist()
         # In item order, so that the mapping's own order cannot change the rounding.
         known = sorted(zip(codes, values, strict=True))[codes.count(-1) :]
         mean, deviation, _, _ = scale
@@ -184,7 +182,7 @@ class Request:
 
     def similar_to(self, item: Any) -> SimilarItems:
         index = self.model.indexes[ITEMS]
-        code = index.find_one(item)
+        code = int(index.find([item])[0])
         if code < 0:
             raise ValueError(f"item {item!r} is not in the model; add its ratings with update")
         codes = np.array([code], np.int32)
@@ -199,10 +197,6 @@ def find_users(index: IdIndex, users: Any) -> tuple[np.ndarray, np.ndarray]:
     """The ids and codes of all users, of one, or of many."""
     if users is None:
         return index.ids, np.arange(len(index), dtype=np.int32)
-    if _is_one_id(users):
-        code = index.find_one(users)
-        if code >= 0:
-            return index.ids[code : code + 1], np.array([code], np.int32)
     ids = _listed(users, "users")
-    codes = index.find_checked(ids)
+    codes = index.find(ids)
     return ids.astype(index.ids.dtype, copy=False), codes

@@ -36,7 +36,7 @@ def _as_ratings(X: Any, y: Any, name: str, id_columns: list | None = None) -> Ra
     if y is not None:
         users, items, columns = split_pairs(X, id_columns)
         ratings = Ratings.from_arrays(users, items, y)
-        ratings._id_columns = columns
+        ratings.id_columns = columns
         return ratings
     frame = as_frame(X)
     if frame is not None:
@@ -121,11 +121,11 @@ class Recommender(Estimator):
         with self._threads():
             ratings = _as_ratings(X, y, "X")
             if validation is not None:
-                validation = _as_ratings(validation, None, "validation", ratings._id_columns)
-            indexes = ratings._user_index, ratings._item_index
+                validation = _as_ratings(validation, None, "validation", ratings.id_columns)
+            indexes = ratings.user_index, ratings.item_index
             data = LocalTrainingSet(ratings)
             model = train(data, indexes, settings, validation, callback, progress)
-        self._model = replace(model, rated=ratings._by_user, id_columns=ratings._id_columns)
+        self._model = replace(model, rated=ratings.by_user, id_columns=ratings.id_columns)
         return self
 
     def update(self, X: Any, y: Any = None) -> Self:

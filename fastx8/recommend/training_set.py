@@ -62,7 +62,7 @@ class LocalTrainingSet:
         self._unscanned: dict[int, Link] = {}
 
     def standardised(self) -> SparseRows:
-        return self.ratings._by_user.with_values(self.scale.standardise(self.ratings.values))
+        return self.ratings.by_user.with_values(self.scale.standardise(self.ratings.values))
 
     @cached_property
     def _rows(self) -> list[SparseRows]:

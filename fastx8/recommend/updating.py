@@ -157,7 +157,7 @@ def updated(model: Model, new: Ratings) -> Model:
     low, high = float(new.values.min()), float(new.values.max())
     scale.check_near(low, high)
     users, items = model.indexes
-    indexes = users.union(new._user_index), items.union(new._item_index)
+    indexes = users.union(new.user_index), items.union(new.item_index)
     sizes = [len(index) for index in indexes]
     places = [index.find(was.ids) for index, was in zip(indexes, model.indexes, strict=True)]
     codes = codes_of(new, indexes)

@@ -48,7 +48,7 @@ def cost_and_gradient(
         )
     reg = check_number("reg", reg, low=0)
     if ratings not in _objectives:
-        _objectives[ratings] = Objective(ratings._by_user, ratings.n_items)
+        _objectives[ratings] = Objective(ratings.by_user, ratings.n_items)
     result = _objectives[ratings].evaluate(items, users, reg)
     if not math.isfinite(result[0]):
         raise ValueError("item_factors and user_factors must be finite and small enough to square")

@@ -29,7 +29,7 @@ class GradientDescent(Solver):
         sums = np.bincount(ratings.item_codes, ratings.values, ratings.n_items)
         counts = ratings.item_counts
         self.item_means = np.where(counts > 0, sums / counts.clip(1), scale.mean)
-        by_user = ratings._by_user.with_values(ratings.values - self.item_means[ratings.item_codes])
+        by_user = ratings.by_user.with_values(ratings.values - self.item_means[ratings.item_codes])
         self.objective = Objective(by_user, ratings.n_items)
         self.upcoming = [
             self.rng.standard_normal((c.size, self.n_factors)) * (c > 0)[:, None]
