@@ -9,6 +9,7 @@ from numba import njit, types
 from numba.extending import typeof_impl
 
 from fastx8._kernels.runtime.cache import KernelCache
+from fastx8._kernels.runtime.linking import KernelCompiler
 from fastx8._kernels.runtime.threads import run_threaded
 
 Compiled = Callable[..., Any]
@@ -20,7 +21,8 @@ PARALLEL_WORK = 50_000
 def _compile(function: Compiled, **options: Any) -> Any:
     # No fast-math flags. They delete checks for NaN, and even reordering alone rounds a kernel's
     # serial and parallel twins differently. Kernels spell out their vectors and `fma`s instead.
-    return njit(fastmath=False, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return njit(pipeline_class=KernelCompiler, **options)(function)
 
 
 def _variant(function: Any, parallel: bool) -> Compiled:
