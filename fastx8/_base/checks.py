@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastx8._kernels.arrays import read_only as read_only
+from fastx8._kernels.cgroups import memory_limit
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
@@ -57,13 +58,14 @@ def check_seed(random_state: Any) -> int:
 
 
 def require_memory(n_bytes: float, request: str) -> None:
-    """Refuse a request that cannot fit in this machine's memory, before allocating any."""
+    """Refuse a request that cannot fit in the process's memory, before allocating any."""
     if n_bytes < 2**28:
         return
     import psutil
 
-    total = psutil.virtual_memory().total
+    total = min(psutil.virtual_memory().total, memory_limit())
     if n_bytes > total:
         raise ValueError(
-            f"{request} needs {n_bytes / 1e9:,.1f} GB of memory; this machine has {total / 1e9:.1f}"
+            f"{request} needs {n_bytes / 1e9:,.1f} GB of memory; "
+            f"this process may use {total / 1e9:.1f}"
         )

@@ -1,11 +1,9 @@
 """Threads and forks, each in a new process: Numba's faults here abort or hang the interpreter."""
 
-import math
 import sys
 
 import pytest
 
-from fastx8._kernels.runtime.threads import cpu_quota
 from tests.support import ROOT, run_python, start_python
 
 SET_UP = """
@@ -95,26 +93,6 @@ def test_no_thread_starts_before_large_work_and_the_setting_is_put_back():
         print(numba.get_num_threads())
     """
     assert run_python(code, NUMBA_NUM_THREADS=3).strip() == "3"
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, math.inf),
-        ({"cpu.max": "max 100000\n"}, math.inf),
-        ({"cpu.max": "200000 100000\n"}, 2),
-        ({"cpu.max": "150000 100000\n"}, 2),
-        ({"cpu.max": "10000 100000\n"}, 1),
-        ({"cpu.max": ""}, math.inf),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, math.inf),
-        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
-    ],
-)
-def test_a_containers_quota(tmp_path, files, cores):
-    (tmp_path / "cpu").mkdir()
-    for name, content in files.items():
-        (tmp_path / name).write_text(content)
-    assert cpu_quota(tmp_path) == cores
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the affinity")

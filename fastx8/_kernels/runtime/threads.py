@@ -1,6 +1,5 @@
 """How many threads a kernel may use, and when it is safe to use more than one."""
 
-import math
 import os
 import threading
 from collections.abc import Callable
@@ -11,6 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+
+from fastx8._kernels.cgroups import cpu_quota
+
+_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 
 _limit: ContextVar[int | None] = ContextVar("fastx8_thread_limit", default=None)
 
@@ -20,24 +24,34 @@ _pool = threading.Lock()
 
 
 def _give_up_inherited_pool() -> None:
-    """GNU OpenMP kills a forked child that touches its parent's threads."""
+    """Run serially from now on if threads have started: GNU OpenMP kills a child that uses them."""
     with suppress(ValueError):  # raised while no threading layer has started
         numba.threading_layer()
         _pool.acquire(blocking=False)
 
 
+def _is_forked_child() -> bool:
+    """Whether Linux says that this process was forked, and has not started a new program since."""
+    try:
+        status = Path("/proc/self/stat").read_bytes()
+    except OSError:
+        return False
+    flags = int(status.rpartition(b")")[2].split()[6])
+    return bool(flags & _FORKED_WITHOUT_EXEC)
+
+
+# The fork may have come before this import, after the program's own Numba code started the threads.
+if _is_forked_child():
+    _give_up_inherited_pool()
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_give_up_inherited_pool)
-
-
-def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
-    """The cores that a container may use, which Numba's default ignores."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):  # absent, or "max"
-            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return math.inf
+    # A fork waits for any compiling to end, or the child would find Numba's lock held for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 @cache
