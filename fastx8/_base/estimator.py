@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-# Arrays of numbers, object arrays of str, and values that JSON can hold.
-State = dict[str, Any]
+from fastx8._base.model_file import State as State
+from fastx8._base.model_file import write_model
 
 # The locks live outside the models, so that a model can still be pickled and copied.
 _locks: "WeakKeyDictionary[Estimator, threading.RLock]" = WeakKeyDictionary()
@@ -32,15 +32,36 @@ class Estimator:
         return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The model's settings, by name."""
+        """Give the model's settings.
+
+        Parameters
+        ----------
+        deep : bool
+            For scikit-learn. No setting is itself a model, so it changes nothing.
+
+        Returns
+        -------
+        dict
+            The constructor's arguments, by name.
+        """
         return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self, **params: Any) -> Self:
-        """Change settings for the next `fit`."""
+        """Change settings for the next `fit`.
+
+        Parameters
+        ----------
+        **params
+            Arguments of the constructor.
+
+        Returns
+        -------
+        self
+        """
         known = self._defaults()
-        for name in params.keys() - known:
+        if unknown := [name for name in params if name not in known]:
             raise ValueError(
-                f"{type(self).__name__} has no setting {name!r}; it has {', '.join(known)}"
+                f"{type(self).__name__} has no setting {unknown[0]!r}; it has {', '.join(known)}"
             )
         for name, value in params.items():
             setattr(self, name, value)
@@ -65,9 +86,14 @@ class Estimator:
         return error(f"this {type(self).__name__} is not fitted yet; call fit first")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, atomically. `fastx8.load` reads it."""
-        from fastx8._base.model_file import write_model
+        """Write the fitted model to one file, which `fastx8.load` reads.
 
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced only once the new one is whole, and keeps its owner and
+            permissions. `"-"` is standard output.
+        """
         write_model(path, type(self).__name__, self.get_params(), self._to_state())
 
     def _to_state(self) -> State:

@@ -2,13 +2,19 @@
 
 import json
 import math
+import mmap
 import os
+import shutil
+import stat
 import struct
+import sys
+import tempfile
 import zlib
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
-from typing import Any, BinaryIO
+from os.path import expanduser
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -18,60 +24,47 @@ VERSION = 2
 _MAGIC = b"\x89FASTX8\n"
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, the header's CRC-32, the header's size
 _DTYPES = ("|b1", "|i1", "|u1", *(f"<{k}{n}" for k in "iu" for n in (2, 4, 8)), "<f4", "<f8")
-_CHUNK_BYTES = 2**20
 _MAX_HEADER_BYTES = 2**26
 _MAX_DIMENSIONS = 8
 
+# Arrays of numbers, flat object arrays of str, and values that JSON can hold.
+State = dict[str, Any]
+
+
+class SavedModel(NamedTuple):
+    kind: str
+    params: dict[str, Any]
+    state: State
+    version: int
+
+
+def _padding(size: int, version: int = VERSION) -> int:
+    """From version 2 on each array starts on a cache line, so that kernels can read it in place."""
+    return -size % 64 if version > 1 else 0
+
 
 def write_model(
-    path: str | os.PathLike[str], kind: str, params: dict[str, Any], state: dict[str, Any]
+    path: str | os.PathLike[str], kind: str, params: dict[str, Any], state: State
 ) -> None:
-    """`state` holds arrays of numbers, flat object arrays of str, and values that JSON can hold."""
     arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
+    values = {name: value for name, value in state.items() if name not in arrays}
     entries, blocks = [], []
     for name, array in arrays.items():
         dtype, block = _encode(array)
-        blocks.append(block.data)
-        entries.append({"name": name, "dtype": dtype, "shape": array.shape, "size": block.size})
-    values = {name: value for name, value in state.items() if name not in arrays}
-
-    def front(checksums: list[int], size: int = 0) -> bytes:
-        """All that comes before the arrays, with spaces after the JSON up to `size` bytes."""
-        listed = [entry | {"crc32": crc} for entry, crc in zip(entries, checksums, strict=True)]
-        content = {"kind": kind, "params": params, "values": values, "arrays": listed}
-        header = json.dumps(content, default=_as_json).encode().ljust(size - _PREAMBLE.size)
-        if len(header) > _MAX_HEADER_BYTES:
-            raise ValueError(f"the model's settings and names exceed {_MAX_HEADER_BYTES:,} bytes")
-        return _PREAMBLE.pack(_MAGIC, VERSION, zlib.crc32(header), len(header)) + header
-
-    with replacing(path) as draft, open(draft, "wb") as file:
-        if sum(map(len, blocks)) > _CHUNK_BYTES and file.seekable():
-            # The header comes last, in room for the longest checksums, so that none is waited for.
-            room = file.seek(len(front([2**32 - 1] * len(blocks))))
-            checksums = _transfer(blocks, file.write)
-            file.seek(0)
-            file.write(front(checksums, room))
-        else:
-            file.writelines([front(list(map(zlib.crc32, blocks))), *blocks])
-
-
-def _transfer(blocks: list[memoryview], move: Callable[[memoryview], Any]) -> list[int]:
-    """Write or read each block, while another thread follows behind and takes its CRC-32."""
-    checksums = [0] * len(blocks)
-
-    def add(number: int, chunk: memoryview) -> None:
-        checksums[number] = zlib.crc32(chunk, checksums[number])
-
-    is_large = sum(map(len, blocks)) > _CHUNK_BYTES
-    with ThreadPoolExecutor(1) as follower:
-        for number, block in enumerate(blocks):
-            for start in range(0, len(block), _CHUNK_BYTES):
-                move(chunk := block[start : start + _CHUNK_BYTES])
-                if is_large:
-                    follower.submit(add, number, chunk)
-                else:
-                    add(number, chunk)
-    return checksums
+        zeros = bytes(_padding(block.size))
+        crc = zlib.crc32(zeros, zlib.crc32(block.data))
+        entries.append(
+            {"name": name, "dtype": dtype, "shape": array.shape, "size": block.size, "crc32": crc}
+        )
+        blocks += [block.data, memoryview(zeros)]
+    content = {"kind": kind, "params": params, "values": values, "arrays": entries}
+    header = json.dumps(content, default=_as_json).encode()
+    header += b" " * _padding(_PREAMBLE.size + len(header))
+    if len(header) > _MAX_HEADER_BYTES:
+        raise ValueError(f"the model's settings and names exceed {_MAX_HEADER_BYTES:,} bytes")
+    with replacing(path) as file:
+        file.write(_PREAMBLE.pack(_MAGIC, VERSION, zlib.crc32(header), len(header)) + header)
+        file.writelines(blocks)
 
 
 def _as_json(value: Any) -> Any:
@@ -92,24 +85,57 @@ def _encode(array: np.ndarray) -> tuple[str, np.ndarray]:
     return stored.dtype.str, stored.reshape(-1).view(np.uint8)
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], dict[str, Any], int]:
-    """The kind, settings and state in a file. Anything amiss is a ValueError that names it."""
-    with open(os.path.expanduser(path), "rb") as file:
+def read_model(path: str | os.PathLike[str], mapped: bool = False) -> SavedModel:
+    """What a file holds. Anything amiss is a ValueError that names the file.
+
+    With `mapped`, arrays of numbers are read-only views of the file, which processes share.
+    """
+    with _open_seekable(path) as file:
         try:
-            header = _read_header(file)
-            blocks = [np.empty(entry["size"], np.uint8) for entry in header["arrays"]]
-            checksums = _transfer([block.data for block in blocks], file.readinto)
+            header, version = _read_header(file)
+            # The arrays of version 1 are not aligned, so they are always copied.
+            take_blocks = _map_blocks if mapped and version > 1 else _read_blocks
+            sizes = [entry["size"] + _padding(entry["size"], version) for entry in header["arrays"]]
             arrays = {
-                entry["name"]: _decode(entry, block, checksum)
-                for entry, block, checksum in zip(header["arrays"], blocks, checksums, strict=True)
+                entry["name"]: _decode(entry, block)
+                for entry, block in zip(header["arrays"], take_blocks(file, sizes), strict=True)
             }
         except ValueError as error:
             raise ValueError(f"{os.fspath(path)} {error}") from None
-    return header["kind"], header["params"], header["values"] | arrays, header["version"]
+    return SavedModel(header["kind"], header["params"], header["values"] | arrays, version)
 
 
-def _read_header(file: BinaryIO) -> dict[str, Any]:
-    """The header, once every size in it agrees with the size of the file."""
+@contextmanager
+def _open_seekable(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """The file, or a copy of a pipe's content, whose size must be known before it is trusted."""
+    with ExitStack() as stack:
+        is_stdin = os.fspath(path) == "-"
+        file = sys.stdin.buffer if is_stdin else stack.enter_context(open(expanduser(path), "rb"))
+        if is_stdin or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy.write(start := file.read(len(_MAGIC)))
+            if start == _MAGIC:  # anything else might never end
+                shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            file = copy
+        yield file
+
+
+def _read_blocks(file: BinaryIO, sizes: list[int]) -> Iterator[np.ndarray]:
+    for size in sizes:
+        yield np.fromfile(file, np.uint8, size)
+
+
+def _map_blocks(file: BinaryIO, sizes: list[int]) -> Iterator[np.ndarray]:
+    start = file.tell()
+    content = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    for size in sizes:
+        yield content[start : start + size]
+        start += size
+
+
+def _read_header(file: BinaryIO) -> tuple[dict[str, Any], int]:
+    """The header and the format's version, once every size agrees with the size of the file."""
     preamble = file.read(_PREAMBLE.size)
     if not preamble.startswith(_MAGIC):
         raise ValueError("is not a fastx8 model")
@@ -133,11 +159,12 @@ def _read_header(file: BinaryIO) -> dict[str, Any]:
         and all(map(_is_entry, header["arrays"]))
     ):
         raise ValueError("is damaged: its header is malformed")
-    claimed = size + sum(entry["size"] for entry in header["arrays"])
+    sizes = [entry["size"] for entry in header["arrays"]]
+    claimed = size + sum(n_bytes + _padding(n_bytes, version) for n_bytes in sizes)
     if claimed != left:
         fault = "truncated" if claimed > left else "damaged"
         raise ValueError(f"is {fault}: its header claims {claimed:,} bytes, and {left:,} follow")
-    return header | {"version": version}
+    return header, version
 
 
 def _has(value: Any, **types: type) -> bool:
@@ -157,9 +184,10 @@ def _is_entry(entry: Any) -> bool:
     return dtype in _DTYPES and math.prod(shape) * np.dtype(dtype).itemsize == entry["size"]
 
 
-def _decode(entry: dict[str, Any], block: np.ndarray, checksum: int) -> np.ndarray:
-    if checksum != entry["crc32"]:
+def _decode(entry: dict[str, Any], padded: np.ndarray) -> np.ndarray:
+    if zlib.crc32(padded.data) != entry["crc32"]:
         raise ValueError(f"is damaged: {entry['name']!r} fails its checksum")
+    block = padded[: entry["size"]]
     if entry["dtype"] == "|b1":
         return (block != 0).reshape(entry["shape"])
     if entry["dtype"] != "str":

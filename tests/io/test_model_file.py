@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import struct
 import sys
 import tracemalloc
@@ -37,15 +38,15 @@ def test_everything_comes_back_exactly(path):
     assert (state["factors"].dtype, state["scalar"].shape) == (np.float32, ())
 
 
-def test_large_arrays_are_checked_in_every_chunk(path, monkeypatch):
-    monkeypatch.setattr("fastx8._base.model_file._CHUNK_BYTES", 7)
-    np.testing.assert_equal(read_model(path)[2], STATE)
-    write_model(path, "Kind", {}, STATE)
-    np.testing.assert_equal(read_model(path)[2], STATE)
-    test_every_truncation_and_every_flipped_byte_is_refused(path)
+def test_mapped_arrays_are_aligned_views_that_outlive_their_file(path):
+    state = read_model(path, mapped=True).state
+    write_model(path, "Other", {}, {"factors": np.ones(1000)})
+    np.testing.assert_equal(state, STATE)
+    assert (state["factors"].flags.writeable, state["factors"].ctypes.data % 64) == (False, 0)
 
 
-def test_every_truncation_and_every_flipped_byte_is_refused(path):
+@pytest.mark.parametrize("mapped", [False, True])
+def test_every_truncation_and_every_flipped_byte_is_refused(path, mapped):
     whole = path.read_bytes()
     cut = [whole[:size] for size in range(len(whole))]
     flipped = [whole[:n] + bytes([whole[n] ^ 1]) + whole[n + 1 :] for n in range(len(whole))]
@@ -54,7 +55,7 @@ def test_every_truncation_and_every_flipped_byte_is_refused(path):
         with pytest.raises(
             ValueError, match=r"model\.fx8 .*(not a fastx8|truncated|damaged|newer)"
         ):
-            read_model(path)
+            read_model(path, mapped)
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
@@ -83,6 +84,37 @@ def test_saving_again_keeps_permissions_and_links(path):
     write_model(link, "Other", {}, {})
     assert link.is_symlink()
     assert (read_model(path)[0], path.stat().st_mode & 0o777) == ("Other", 0o640)
+
+
+def test_a_read_only_file_is_not_replaced(path):
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match=r"read-only.*model\.fx8"):
+        write_model(path, "Other", {}, {})
+    assert (read_model(path).kind, os.listdir(path.parent)) == ("Kind", [path.name])
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
+def test_the_owner_stays(path):
+    os.chown(path, 1234, 5678)
+    write_model(path, "Other", {}, {})
+    assert (read_model(path).kind, path.stat().st_uid, path.stat().st_gid) == ("Other", 1234, 5678)
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
+def test_a_file_whose_owner_cannot_be_kept_is_not_replaced():
+    code = """
+        import os, tempfile
+        from fastx8._base.model_file import read_model, write_model
+        with tempfile.TemporaryDirectory() as folder:
+            write_model(path := folder + "/model.fx8", "Kind", {}, {})
+            os.chmod(folder, 0o777), os.chmod(path, 0o666), os.seteuid(1234)
+            try:
+                write_model(path, "Other", {}, {})
+            except PermissionError as error:
+                print(error, read_model(path).kind)
+            os.seteuid(0)
+    """
+    assert re.search(r"change its owner.* Kind$", run_python(code))
 
 
 def test_a_missing_folder_is_named(tmp_path):
