@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import os
+import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -59,12 +61,20 @@ def _top_level(
     pass
 
 
+def _fill_closed_streams() -> None:
+    """Put the null device in place of a closed stream, whose number the next file would take."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code. Without `arguments`, the process is ours."""
     if arguments is None:
         # Searching Numba's many objects for garbage would take a fifth of a short run.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)
+        _fill_closed_streams()
     try:
         app(arguments, prog_name="fastx8")
     except SystemExit as stop:

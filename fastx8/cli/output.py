@@ -1,5 +1,7 @@
 """Tables for people, files for programs, and notes on stderr. Users' text is never markup."""
 
+import io
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fastx8._base.atomic import replacing
+from fastx8._base.atomic import descriptor_of, replacing
 from fastx8._base.progress import steps_with_progress
 from fastx8._base.text import printable
 
@@ -86,8 +88,8 @@ def _cell(value: Any) -> str:
 
 
 def save_plot(ax: Any, path: Path) -> None:
-    with replacing(path) as draft:
-        ax.figure.savefig(draft, format=path.suffix[1:].lower(), dpi=120)
+    with replacing(path) as file:
+        ax.figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
 def new_axes() -> Any:
@@ -108,8 +110,13 @@ class Destination:
     ] = None
 
     def __post_init__(self) -> None:
-        if self.format is None and self.out is None:
-            self.format = Format.table if sys.stdout.isatty() else Format.csv
+        descriptor = None if self.out is None else descriptor_of(self.out)
+        if self.out is None and sys.__stdout__ is None:
+            raise ValueError("standard output is closed; pass --out FILE")
+        is_stream = self.out is None or descriptor is not None
+        is_terminal = sys.stdout.isatty() if descriptor is None else os.isatty(descriptor)
+        if self.format is None and is_stream:
+            self.format = Format.table if is_terminal else Format.csv
         elif self.format is None and self.out is not None:
             suffix = self.out.suffix[1:].lower()
             if suffix not in Format.__members__:
@@ -117,15 +124,16 @@ class Destination:
                     "--out must end in .csv, .json, .jsonl or .parquet; or pass --format"
                 )
             self.format = Format(suffix)
-        if self.format == Format.parquet and self.out is None and sys.stdout.isatty():
+        if self.format == Format.parquet and is_stream and is_terminal:
             raise typer.BadParameter("--format parquet is not for a terminal; pass --out FILE")
 
     def write(self, batches: Iterable[dict[str, Any]]) -> None:
         if self.out is None:
             self._write(batches, sys.stdout)
             return
-        with replacing(self.out) as draft, open(draft, "w", encoding="utf-8") as file:
-            self._write(batches, file)
+        with replacing(self.out) as file:
+            self._write(batches, text := io.TextIOWrapper(file, "utf-8", write_through=True))
+            text.detach()
 
     def _write(self, batches: Iterable[dict[str, Any]], file: Any) -> None:
         from fastx8.io.writing import write_batches

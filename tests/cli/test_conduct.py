@@ -1,6 +1,7 @@
 """What holds for every command."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -104,3 +105,59 @@ def test_a_terminal_gets_a_table(cli):
     os.close(terminal)
     assert b"rank" in shown
     assert b"," not in shown
+
+
+def shell(line):
+    """Run a line of the shell, in which `fastx8` is this checkout's."""
+    program = f'fastx8() {{ {shlex.quote(sys.executable)} -m fastx8 "$@"; }}; '
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    return subprocess.run(program + line, shell=True, env=env, capture_output=True, text=True)
+
+
+needs_shell = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+
+
+@needs_shell
+@pytest.mark.parametrize("out", ["/dev/stdout", "-", "/dev/fd/3 3>&1"])
+def test_a_log_is_appended_to(cli, out):
+    cli("ratings fit ratings.csv -o m.fx8")
+    Path("log").write_text("earlier\n")
+    assert shell(f"fastx8 ratings recommend m.fx8 --user 1 >> log -o {out}").returncode == 0
+    assert Path("log").read_text() == "earlier\n" + cli("ratings recommend m.fx8 --user 1").out
+
+
+@needs_shell
+@pytest.mark.parametrize(("out", "model"), [("/dev/stdout", "/dev/stdin"), ("-", "-")])
+def test_a_model_goes_through_a_pipe(cli, out, model):
+    fit = "anomaly fit metrics.csv --covariance diag -o"
+    cli(f"{fit} d.fx8")
+    piped = shell(f"fastx8 {fit} {out} | fastx8 anomaly score {model} metrics.csv")
+    assert piped.stdout == cli("anomaly score d.fx8 metrics.csv").out
+    assert "Saved" in piped.stderr
+
+
+@needs_shell
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("ratings fit ratings.csv -o new.fx8 >&- <&-", 0, "Read 8,000"),
+        ("ratings recommend m.fx8 2>&-", 0, ""),
+        ("ratings ask m.fx8 <&-", 0, "a general list"),
+        ("ratings recommend m.fx8 >&-", 1, "standard output is closed"),
+        ("ratings recommend m.fx8 --user 1 >/dev/full", 1, "No space left"),
+        ("ratings recommend /dev/zero", 1, "not a fastx8 model"),
+    ],
+)
+def test_unusable_streams_end_cleanly(cli, line, code, message):
+    cli("ratings fit ratings.csv -o m.fx8")
+    outcome = shell(f"fastx8 {line}")
+    assert (outcome.returncode, message in outcome.stderr) == (code, True), outcome.stderr
+    assert "Error" not in outcome.stderr
+
+
+@pytest.mark.parametrize("name", ["n_iterations", "n_iter", "a label=x", "it's n_factors"])
+def test_users_words_are_never_rewritten(cli, name):
+    Path(name).write_text(f"cpu,{name}\n1,2\n2,oops\n3,4\n")
+    message = cli(f"anomaly fit {shlex.quote(name)} -o d.fx8", code=1).err
+    assert message.startswith(f"error: {name}")
+    assert repr(name) in message
