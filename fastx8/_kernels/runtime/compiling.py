@@ -17,6 +17,9 @@ Compiled = Callable[..., Any]
 # Waking threads costs a few microseconds: about this many simple operations.
 PARALLEL_WORK = 50_000
 
+# The serial and the parallel dispatcher of each kernel that has both.
+_twins: list[tuple[Any, Any]] = []
+
 
 def _compile(function: Compiled, **options: Any) -> Any:
     # No fast-math flags. They delete checks for NaN, and even reordering alone rounds a kernel's
@@ -49,6 +52,7 @@ def kernel(work: Callable[..., float] | None = None) -> Callable[[Compiled], Com
         if work is None:
             return serial
         parallel = _variant(function, parallel=True)
+        _twins.append((serial, parallel))
 
         def call(*args: Any) -> Any:
             if work(*args) < PARALLEL_WORK:
@@ -58,6 +62,14 @@ def kernel(work: Callable[..., float] | None = None) -> Callable[[Compiled], Com
         return update_wrapper(call, function)
 
     return decorate
+
+
+def compile_twins() -> None:
+    """Compile each kernel's other variant too, for all the argument types that it has met."""
+    for serial, parallel in _twins:
+        for signature in {*serial.signatures, *parallel.signatures}:
+            serial.compile(signature)
+            parallel.compile(signature)
 
 
 def helper(function: Compiled) -> Compiled:

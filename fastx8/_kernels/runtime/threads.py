@@ -83,11 +83,12 @@ def _start_threads() -> None:
     """Load Numba's threading layer with a short spin, unless the user has chosen how threads wait.
 
     GNU OpenMP's idle threads spin for milliseconds by default. While BLAS or another process holds
-    a core, each kernel call then waits that long for its last thread. The setting is read once.
+    a core, each kernel call then waits that long for its last thread. The count was tuned on the
+    textbook's gradient, alone and beside a busy core. OpenMP reads the setting once.
     """
     chosen = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
     if not chosen:
-        os.environ["GOMP_SPINCOUNT"] = "3000"
+        os.environ["GOMP_SPINCOUNT"] = "200"
     try:
         numba.get_num_threads()
     finally:

@@ -12,9 +12,8 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from fastx8._kernels.runtime.lowering import (
@@ -33,12 +32,10 @@ from fastx8._kernels.runtime.lowering import (
     store_vector,
     type_suffix,
 )
+from fastx8._kernels.runtime.targets import FEATURES
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
-REGISTER_COUNT = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES else 16
+REGISTER_COUNT = 32 if "+avx512f" in FEATURES or "+neon" in FEATURES else 16
 LANES32 = REGISTER_BYTES // 4
 LANES64 = REGISTER_BYTES // 8
 
