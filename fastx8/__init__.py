@@ -17,8 +17,8 @@ _HOMES = {
     "threshold_curve": "anomaly",
     "Ratings": "inputs",
     "Recommender": "recommend",
-    "check_gradient": "recommend",
-    "cost_and_gradient": "recommend",
+    "check_gradient": "textbook",
+    "cost_and_gradient": "textbook",
     "load": "io",
     "read_items": "io",
     "read_ratings": "io",
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from fastx8.inputs.ratings import Ratings as Ratings
     from fastx8.io import *  # noqa: F403
     from fastx8.recommend import *  # noqa: F403
+    from fastx8.textbook import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

@@ -40,8 +40,7 @@ def ask(
 
 def _scale_of(recommender: Any) -> tuple[float, float]:
     """The ratings' range; -9.95 to 9.9 is surely a scale from -10 to 10."""
-    scale = recommender._fitted().scale
-    low, high = scale.low, scale.high
+    low, high = recommender.rating_range_
     slack = (high - low) / 100
     low, high = (round(end) if abs(round(end) - end) < slack else end for end in (low, high))
     return low, high

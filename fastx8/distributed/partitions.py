@@ -19,7 +19,7 @@ from fastx8.inputs.columns import as_frame, column_codes, column_values, rating_
 from fastx8.inputs.ids import IdIndex, encode
 from fastx8.inputs.rating_values import as_timestamps, as_values
 from fastx8.inputs.ratings import Ratings
-from fastx8.recommend.factors import Scale, scale_of, summarise
+from fastx8.recommend import Scale
 
 _LARGEST_BLOCK = 50_000_000
 # Solving a row costs about as much as this many of its ratings.
@@ -72,19 +72,19 @@ def _cut_by_user(part: Any, names: list, indexes: list[IdIndex], edges: list[int
     return [[column[rows] for column in columns] for rows in np.split(order, cuts)]
 
 
-def _user_block(first: int, last: int, n_items: int, *pieces: list) -> SparseRows:
+def _user_block(first: int, last: int, n_items: int, *pieces: list) -> Ratings:
     filled = [piece for piece in pieces if piece[0].size]
     users, *rest = map(np.concatenate, zip(*filled, strict=True))
-    ids = {"user_ids": np.arange(last - first), "item_ids": np.arange(n_items)}
-    return Ratings.from_codes(users - first, *rest, **ids).by_user
+    ids = {"user_ids": np.arange(first, last), "item_ids": np.arange(n_items)}
+    return Ratings.from_codes(users - first, *rest, **ids)
 
 
-def _describe(block: SparseRows, n_items: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return block.counts(), count_keys(block.partners, n_items), summarise(block.values)
+def _describe(block: Ratings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return block.user_counts, block.item_counts, Scale.summarise(block.values)
 
 
-def _standardised(block: SparseRows, scale: Scale) -> SparseRows:
-    return block.with_values(scale.standardise(block.values))
+def _standardised(block: Ratings, scale: Scale) -> SparseRows:
+    return block.by_user.with_values(scale.standardise(block.values))
 
 
 def _cut_by_item(block: SparseRows, first_user: int, edges: list[int]) -> list:
@@ -121,17 +121,16 @@ class PartitionedRatings:
         n_given, n_threads = int(given_counts.sum()), max(sum(client.nthreads().values()), 1)
         n_blocks = n_threads * -(-n_given // (n_threads * _LARGEST_BLOCK))
         user_edges = block_edges(given_counts[order], n_blocks)
-        by_user = self._gather_users(parts, names, user_edges)
-        described = [task(_describe, block, item_ids.size) for block in by_user]
+        self.blocks = self._gather_users(parts, names, user_edges)
+        described = [task(_describe, block) for block in self.blocks]
         user_counts, item_counts, summaries = zip(
             *client.compute(described, sync=True), strict=True
         )
         self.counts = np.concatenate(user_counts), np.sum(item_counts, axis=0)
-        self.scale = scale_of(np.concatenate(summaries))
+        self.scale = Scale.of(np.concatenate(summaries))
         self.n_replaced = n_given - len(self)
 
         self.edges = user_edges, block_edges(self.counts[1], n_blocks)
-        self.by_user = spread_over(client, [(_standardised, each, self.scale) for each in by_user])
 
     def _gather_users(self, parts: list, names: list, edges: list[int]) -> list[Future]:
         common, n_items = (shared(self.indexes), shared(edges)), len(self.indexes[1])
@@ -140,6 +139,10 @@ class PartitionedRatings:
         return spread_over(
             self.client, [(_user_block, *s, n_items, *(c[n] for c in cut)) for n, s in spans]
         )
+
+    @cached_property
+    def by_user(self) -> list[Future]:
+        return spread_over(self.client, [(_standardised, each, self.scale) for each in self.blocks])
 
     @cached_property
     def by_item(self) -> list[Future]:

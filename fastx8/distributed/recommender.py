@@ -1,26 +1,20 @@
 """Fitting a recommender, and listing items for everyone, on a Dask cluster."""
 
 import os
-from copy import copy
-from dataclasses import replace
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from distributed import Client
 
 from fastx8._base.atomic import replacing
-from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
+from fastx8._base.checks import check_flag
 from fastx8.distributed.graphs import shared, task
 from fastx8.distributed.partitions import partition_by_user, partition_ratings
 from fastx8.distributed.training_set import ClusterTrainingSet
-from fastx8.inputs.ratings import Ratings, check_ratings
-from fastx8.recommend import Recommender
-from fastx8.recommend.factors import ITEMS, USERS
-from fastx8.recommend.lists import Request
-from fastx8.recommend.settings import check_settings
-from fastx8.recommend.training import Callback, train
+from fastx8.inputs import IdIndex, Ratings, check_ratings
+from fastx8.recommend import Recommender, Sweep, with_history
 
 
 def fit_recommender(
@@ -29,7 +23,7 @@ def fit_recommender(
     client: Client | None = None,
     *,
     validation: Ratings | None = None,
-    callback: Callback | None = None,
+    callback: Callable[[Sweep], object] | None = None,
     progress: bool | None = None,
     **columns: Any,
 ) -> Recommender:
@@ -38,42 +32,31 @@ def fit_recommender(
     `ratings` and `columns` are as for `partition_ratings`, or its result. The fitted model does not
     hold the ratings, so lists without rated items come from `recommend_to_parquet`.
     """
-    settings = check_settings(recommender.get_params())
-    if settings.solver not in ("bayes", "als"):
-        raise ValueError(f"on a cluster, solver must be 'bayes' or 'als'; got {settings.solver!r}")
+    if (solver := recommender.solver) not in ("bayes", "als"):
+        raise ValueError(f"on a cluster, solver must be 'bayes' or 'als'; got {solver!r}")
     if validation is not None:
         check_ratings(validation, "validation")
-    parts = partition_ratings(ratings, client, **columns)
-    model = train(
-        ClusterTrainingSet(parts), parts.indexes, settings, validation, callback, progress
-    )
-    recommender._model = replace(model, id_columns=parts.id_columns)
-    return recommender
+    data = ClusterTrainingSet(partition_ratings(ratings, client, **columns))
+    return recommender.fit(data, validation=validation, callback=callback, progress=progress)
 
 
-def _in_model_codes(
-    block: SparseRows, users: np.ndarray, items: np.ndarray, n_users: int
-) -> SparseRows:
-    """The block with a row for each of the model's users, less the ids that the model lacks."""
-    partners = items[block.partners]
-    known = SparseRows(block.offsets, partners, block.values)
-    known = known.where((partners >= 0) & np.repeat(users >= 0, block.counts()))
-    counts = np.zeros(n_users, np.int64)
-    counts[users[users >= 0]] = known.counts()[users >= 0]
-    return SparseRows.of(offsets_from(counts), known.partners, known.values)
-
-
-def _write_lists(request: Request, span: tuple[int, int], path: Path, *rated: Any) -> int:
+def _write_lists(
+    recommender: Recommender,
+    options: dict[str, Any],
+    span: tuple[int, int],
+    block: Ratings,
+    indexes: tuple[IdIndex, IdIndex],
+    path: Path,
+) -> int:
+    """Write the lists of a run of the model's users. The block's ids are codes into `indexes`."""
     import pyarrow.parquet
 
-    request, ids = copy(request), request.model.indexes[USERS].ids
-    if rated:
-        block, users, items = rated
-        request.leave_out(_in_model_codes(block, users, items, ids.size))
-    codes, n_rows = np.arange(*span, dtype=np.int32), 0
-    schema = request.for_users(ids[:0], codes[:0]).to_arrow().schema
+    rated_by = IdIndex(indexes[0].ids[block.user_ids], "user")
+    ratings = Ratings(rated_by, indexes[1], block.by_user, block.timestamps)
+    recommender, users = with_history(recommender, ratings), recommender.user_ids_[slice(*span)]
+    schema, n_rows = recommender.recommend(users[:0], **options).to_arrow().schema, 0
     with replacing(path) as draft, pyarrow.parquet.ParquetWriter(draft, schema) as writer:
-        for batch in request.batches(ids[codes], codes):
+        for batch in recommender.recommend_batches(users, **options):
             writer.write_table(batch.to_arrow().cast(schema))
             n_rows += len(batch)
     return n_rows
@@ -97,22 +80,24 @@ def recommend_to_parquet(
     `ratings`, as for `fit_recommender`, say what each user has rated. `folder` must be new or
     empty, and have the same path on every worker.
     """
-    model, target = replace(recommender._fitted(), rated=None), Path(folder).expanduser().absolute()
-    request = Request(model, n, among, exclude, min_ratings)
+    options = {"n": n, "among": among, "exclude": exclude, "min_ratings": min_ratings}
+    recommender.recommend([], **options, include_rated=True)  # checks the options
+    options["include_rated"] = check_flag("include_rated", include_rated)
+    target, users = Path(folder).expanduser().absolute(), recommender.user_ids_
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"{folder} is in use; the lists need a new or empty folder")
     parts = partition_by_user(ratings, client, **columns)
-    users, items = (model.indexes[s].find(parts.indexes[s].ids) for s in (USERS, ITEMS))
+    IdIndex(users, "user").find(parts.indexes[0].ids[:1])  # refuses ids of the other kind
     # Both sets of users are sorted, so each block of ratings answers for a run of the model's.
-    edges = parts.edges[USERS]
-    firsts = model.indexes[USERS].ids.searchsorted(parts.indexes[USERS].ids[edges[1:-1]])
-    spans = pairwise([0, *firsts.tolist(), len(model.indexes[USERS])])
-    common, item_codes, writes = shared(request), shared(items), []
-    for number, (block, span) in enumerate(zip(parts.by_user, spans, strict=True)):
-        own = users[edges[number] : edges[number + 1]]
-        rated = () if include_rated else (block, shared(own), item_codes)
-        writes.append(
-            task(_write_lists, common, span, target / f"part-{number:05}.parquet", *rated)
-        )
+    firsts = users.searchsorted(parts.indexes[0].ids[parts.edges[0][1:-1]])
+    spans = pairwise([0, *firsts.tolist(), users.size])
+    common, indexes = (
+        (shared(with_history(recommender, None)), shared(options)),
+        shared(parts.indexes),
+    )
+    writes = [
+        task(_write_lists, *common, span, block, indexes, target / f"part-{number:05}.parquet")
+        for number, (block, span) in enumerate(zip(parts.blocks, spans, strict=True))
+    ]
     target.mkdir(parents=True, exist_ok=True)
     return sum(parts.client.compute(writes, sync=True))

@@ -1,4 +1,4 @@
-"""A training set whose rows lie on Dask workers. Only tables of factors travel."""
+"""A training set whose rows lie on Dask workers. Only the model's vectors travel."""
 
 from collections.abc import Callable
 from itertools import chain, pairwise
@@ -9,51 +9,58 @@ from distributed import Future
 
 from fastx8._kernels.ratings.grouping import SparseRows
 from fastx8._kernels.recommend.link import Link, scan_links
-from fastx8._kernels.recommend.row_solve import NO_DRAWS, RowPrior, plan_tasks, solve_rows
-from fastx8._kernels.recommend.tables import aligned_copy, aligned_zeros
-from fastx8.distributed.graphs import Box
+from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
+from fastx8._kernels.recommend.sums import weighted_sums
+from fastx8._kernels.recommend.tables import Embeddings
+from fastx8.distributed.graphs import Box, shared, task
 from fastx8.distributed.partitions import PartitionedRatings
 from fastx8.distributed.steps import Steps
-from fastx8.recommend.training_set import Grading, regraded
-
-
-class _Table(Box):
-    """Aligned as it arrives, once for all of a worker's threads."""
-
-    def __setstate__(self, state: dict) -> None:
-        self.value = aligned_copy(state["value"])
+from fastx8.inputs import Ratings
+from fastx8.recommend import TrainingSet
 
 
 def _share(span: slice, prior: RowPrior, link: Link | None) -> Box:
     """What one block needs. Only the first gets the residuals, and passes them on."""
-    centres, precision, strengths, weights, shared = prior
+    prior = prior._replace(
+        means=None if prior.means is None else prior.means[span],
+        strengths=prior.strengths[span],
+        rating_weights=prior.rating_weights[span],
+    )
     if link:
         residuals = link.residuals[:0] if span.start else link.residuals
         link = link._replace(residuals=residuals, weights=link.weights[span], first=span.start)
-    return Box(((centres[span], precision, strengths[span], weights[span], shared), link))
+    return Box((prior, link))
 
 
-def _solve(block: SparseRows, table: _Table, share: Box, k: int, seed: int | None) -> tuple:
-    # Dask may leave an array at an odd address, for which the kernel would compile again.
-    prior = RowPrior(*(np.require(array, requirements=["A", "W"]) for array in share.value[0]))
-    shape = block.offsets.size - 1, table.value.shape[1]
-    means, draws = aligned_zeros(*shape), NO_DRAWS if seed is None else aligned_zeros(*shape)
-    errors = solve_rows(block, plan_tasks(block, k), table.value, k, prior, means, draws, seed or 0)
-    return errors, means, draws
+def _copied(parts: tuple) -> list:
+    """Dask's arrays may be shared, read-only or at odd addresses; the kernels need none of that."""
+    return [part.copy() if isinstance(part, np.ndarray) else part for part in parts]
+
+
+def _solve(block: SparseRows, partners: Box, share: Box, seed: int | None) -> tuple:
+    prior = RowPrior._make(_copied(share.value[0]))
+    means = np.empty((prior.strengths.size, prior.precision.size), np.float32)
+    draws = None if seed is None else np.empty_like(means)
+    return solve_rows(block, partners.value, prior, means, draws, seed or 0), means, draws
 
 
 def _scan(block: SparseRows, share: Box, before: tuple) -> tuple:
     """The residuals and all blocks' weights so far, given those of the blocks `before`."""
     link = share.value[1]
-    link = link._replace(residuals=before[0]) if before else link
-    link = Link._make([*map(aligned_copy, link[:4]), *link[4:]])
+    link = Link._make(_copied(link._replace(residuals=before[0]) if before else link))
     scan_links([block], [link])
     return link.residuals, *before[1:], link.weights
 
 
-class ClusterTrainingSet:
+def _weighted_sums(block: Ratings, weights: tuple, centre: float) -> tuple:
+    return weighted_sums(block.by_user[:], weights[0][block.user_ids], weights[1].copy(), centre)
+
+
+class ClusterTrainingSet(TrainingSet):
     def __init__(self, ratings: PartitionedRatings) -> None:
         self._client, self.counts, self.scale = ratings.client, ratings.counts, ratings.scale
+        self.indexes, self.id_columns = ratings.indexes, ratings.id_columns
+        self._ratings = ratings.blocks
         self._spans = [[slice(*span) for span in pairwise(edges)] for edges in ratings.edges]
         self._unscanned: dict[int, Link] = {}
         self._scans: dict[int, tuple[Link, Callable[[int], Any]]] = {}
@@ -65,11 +72,10 @@ class ClusterTrainingSet:
     def solve(
         self,
         side: int,
-        table: np.ndarray,
-        n_factors: int,
+        partners: Embeddings,
         prior: RowPrior,
         means: np.ndarray,
-        draws: np.ndarray = NO_DRAWS,
+        draws: np.ndarray | None = None,
         seed: int = 0,
     ) -> np.ndarray:
         """The other side's link runs over the same blocks, so its scan joins this step."""
@@ -79,21 +85,29 @@ class ClusterTrainingSet:
         def step(sent: list[tuple[Future, Future]]) -> list[Future]:
             futures = []
             scan: Any = ()
-            for block, span, (partners, share) in zip(blocks, spans, sent, strict=True):
+            for block, span, (common, share) in zip(blocks, spans, sent, strict=True):
                 if link:  # ahead of the solves, as each block waits for the one before
                     scan = submit(_scan, block, share, scan, priority=1)
-                own_seed = seed + span.start if draws.size else None
-                futures.append(submit(_solve, block, partners, share, n_factors, own_seed))
+                own_seed = None if draws is None else seed + span.start
+                futures.append(submit(_solve, block, common, share, own_seed))
             return [*futures, scan] if link else futures
 
         shares = [_share(span, prior, link) for span in spans]
-        result = self._steps.plan(step, blocks, _Table(table), shares)
+        result = self._steps.plan(step, blocks, Box(partners), shares)
         if link:
             self._scans[1 - side] = link, result
         errors = np.empty(len(means), np.float32)
         for number, span in enumerate(spans):
-            errors[span], means[span], draws[span] = result(number)
+            errors[span], means[span], drawn = result(number)
+            if draws is not None:
+                draws[span] = drawn
         return errors
+
+    def weighted_sums(self, *weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        common = shared(weights), self.scale.mean
+        parts = [task(_weighted_sums, block, *common) for block in self._ratings]
+        of_users, of_items = zip(*self._client.compute(parts, sync=True), strict=True)
+        return np.concatenate(of_users), np.sum(of_items, axis=0)
 
     def start_scan(self, side: int, link: Link) -> None:
         self._unscanned[side] = link
@@ -103,6 +117,6 @@ class ClusterTrainingSet:
         link.residuals[:], *weights = result(-1)
         np.concatenate(weights, out=link.weights)
 
-    def regrade(self, grade: Grading) -> None:
-        submit = self._steps.submit
+    def regrade(self, grade: Callable[[np.ndarray], np.ndarray]) -> None:
+        submit, regraded = self._steps.submit, self.regraded
         self._use(*([submit(regraded, block, grade) for block in side] for side in self._blocks))

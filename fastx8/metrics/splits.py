@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastx8._base.checks import check_integer, check_number, check_seed
-from fastx8.inputs.ratings import Ratings, check_ratings
+from fastx8.inputs import Ratings, check_ratings
 
 Split = tuple[Ratings, Ratings]
 

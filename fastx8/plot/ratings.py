@@ -1,13 +1,13 @@
 """Pictures of ratings and of training."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
-from fastx8.inputs.ratings import Ratings
+from fastx8.inputs import Ratings
 from fastx8.plot._axes import axes_or_new
+from fastx8.recommend import Recommender
 
 _MAX_CELLS_A_SIDE = 400
 _RATINGS_PER_BATCH = 2**22
@@ -18,6 +18,18 @@ def rating_matrix(ratings: Ratings, ax: Axes | None = None) -> Axes:
 
     Beyond 400 a side, neighbours share a cell, which shows their mean rating.
 
+    Parameters
+    ----------
+    ratings : Ratings
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
     >>> import fastx8 as fx
     >>> ratings = fx.Ratings.from_arrays(*fx.datasets.make_ratings(200, 150, 8000))
     >>> rating_matrix(ratings).get_title()
@@ -56,15 +68,28 @@ def rating_matrix(ratings: Ratings, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def cost_history(recommender: Any, ax: Axes | None = None) -> Axes:
-    """Draw cost against iteration, for a fitted `Recommender` or for its `cost_history_`.
+def cost_history(recommender: Recommender | ArrayLike, ax: Axes | None = None) -> Axes:
+    """Draw cost against iteration.
 
+    Parameters
+    ----------
+    recommender : Recommender or array-like of shape (n_sweeps,)
+        A fitted model, or its `cost_history_`.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
     >>> cost_history([900.0, 400.0, 350.0]).get_title()
     'Cost after 3 iterations: 350'
     """
-    if hasattr(recommender, "fit") and not hasattr(recommender, "cost_history_"):
-        raise recommender._not_fitted()
-    costs = np.asarray(getattr(recommender, "cost_history_", recommender), dtype=float)
+    if isinstance(recommender, Recommender):
+        recommender = recommender.cost_history_
+    costs = np.asarray(recommender, dtype=float)
     if costs.ndim != 1 or not costs.size:
         raise ValueError(f"the costs must be one number an iteration; got shape {costs.shape}")
     ax = axes_or_new(ax)

@@ -1,16 +1,18 @@
 """Recommending items from ratings by matrix factorisation."""
 
-from fastx8.recommend.recommender import Recommender
+from fastx8.recommend.recommender import Recommender, with_history
 from fastx8.recommend.results import Factors, Recommendations, SimilarItems
-from fastx8.recommend.training import Sweep
-from fastx8.textbook.objective import check_gradient, cost_and_gradient
+from fastx8.recommend.scale import Scale
+from fastx8.recommend.solvers.sweeps import Sweep
+from fastx8.recommend.training_set import TrainingSet
 
 __all__ = [
     "Factors",
     "Recommendations",
     "Recommender",
+    "Scale",
     "SimilarItems",
     "Sweep",
-    "check_gradient",
-    "cost_and_gradient",
+    "TrainingSet",
+    "with_history",
 ]

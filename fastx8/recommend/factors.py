@@ -1,120 +1,106 @@
-"""A factorisation: what every solver produces, and all that is needed to fold new rows into it."""
+"""A factorisation: what every solver produces, with all that is needed to solve new rows."""
 
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.recommend.fold_in import fold_in
-from fastx8._kernels.recommend.predicting import predict_pairs
-from fastx8._kernels.recommend.row_solve import RowPrior
-from fastx8._kernels.recommend.tables import new_table, table_width
+from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
+from fastx8._kernels.recommend.tables import Embeddings
 
+# The places of the two sides in every pair.
 USERS, ITEMS = 0, 1
-# A prior precision that pins a bias at its prior mean.
+# A prior precision that holds a bias at its prior mean.
 PINNED = 1e15
-_CHUNK = 2**18
-# In standard deviations of the training ratings. Much further, and float32 sums would overflow.
-_FARTHEST_RATING = 1e6
 
 
-class Scale(NamedTuple):
-    """Solvers see ratings less `mean`, over `deviation`, so their defaults hold on any scale."""
+class Prior(NamedTuple):
+    """The normal prior on one side's vectors. Its arrays have a column for each of theirs."""
 
-    mean: float
-    deviation: float
-    low: float
-    high: float
-
-    def check_near(self, low: float, high: float) -> None:
-        """Refuse new ratings, from `low` to `high`, that are wildly off this scale."""
-        for value in (low, high):
-            if abs(value - self.mean) > _FARTHEST_RATING * self.deviation:
-                raise ValueError(
-                    f"got the rating {value:g}, far off the model's scale of "
-                    f"{self.low:g} to {self.high:g}; correct it, or fit again"
-                )
-
-    def standardise(self, values: np.ndarray) -> np.ndarray:
-        scaled = np.empty(values.size, np.float32)
-        for start in range(0, values.size, _CHUNK):
-            centred = np.subtract(values[start : start + _CHUNK], self.mean, dtype=float)
-            np.multiply(centred, 1 / self.deviation, out=scaled[start : start + _CHUNK])
-        return scaled
-
-
-def summarise(values: np.ndarray) -> np.ndarray:
-    """Count, mean, sum of squared deviations, lowest and highest of each chunk, for `scale_of`."""
-    summaries = []
-    for start in range(0, values.size, _CHUNK):
-        chunk = values[start : start + _CHUNK]
-        centred = chunk.astype(float)
-        centred -= (mean := centred.mean())
-        squares = np.einsum("i,i", centred, centred)
-        summaries.append((chunk.size, mean, squares, chunk.min(), chunk.max()))
-    return np.array(summaries, float).reshape(-1, 5)
-
-
-def scale_of(summaries: np.ndarray) -> Scale:
-    counts, means, squares, lows, highs = summaries.T
-    mean = np.average(means, weights=counts)
-    variance = (squares + counts * (means - mean) ** 2).sum() / counts.sum()
-    low, high = float(lows.min()), float(highs.max())
-    return Scale(float(mean), (low < high and math.sqrt(variance)) or 1.0, low, high)
-
-
-class Side(NamedTuple):
-    """The users or the items of a factorisation, with their prior."""
-
-    # (n + 1, W). The last row is the prior's mean, and stands for every unknown id.
-    table: np.ndarray
-    # (W,). A row with c ratings has 1 + growth · c times this prior precision.
+    mean: np.ndarray
     precision: np.ndarray
-    growth: float
-    # (n_partners, W), or (0, W): what each partner adds to a row's prior mean.
-    link: np.ndarray
-    # (W, W), or (0, W): a term in every row's normal equations.
-    shared: np.ndarray
+    # A row with c ratings has 1 + growth · c times this precision.
+    growth: float = 0.0
+    # A row for each partner, which shifts the prior mean of the rows that it is paired with.
+    link: np.ndarray | None = None
 
     @classmethod
-    def blank(
-        cls, n_rows: int, n_factors: int, factor_reg: float, bias_reg: float, growth: float = 0.0
-    ) -> "Side":
-        precision = np.zeros(table_width(n_factors), np.float32)
-        precision[:n_factors], precision[n_factors] = factor_reg, bias_reg
-        nothing = np.zeros((0, precision.size), np.float32)
-        return cls(new_table(n_rows + 1, n_factors), precision, growth, nothing, nothing)
+    def ridge(
+        cls, n_factors: int, factor_reg: float, bias_reg: float, growth: float = 0.0
+    ) -> "Prior":
+        """The prior that a squared penalty amounts to."""
+        precision = np.array([factor_reg] * n_factors + [bias_reg], np.float32)
+        return cls(np.zeros_like(precision), precision, growth)
 
-    def prior(self, counts: np.ndarray, means: np.ndarray, weights: np.ndarray) -> RowPrior:
-        strengths = (1 + self.growth * counts).astype(np.float32)
-        return RowPrior(means, self.precision, strengths, weights, self.shared)
+    def strengths(self, counts: np.ndarray) -> np.ndarray:
+        return (1 + self.growth * counts).astype(np.float32)
 
 
 class Factorisation(NamedTuple):
-    sides: tuple[Side, Side]
-    n_factors: int
-    # The weight of a rating against the priors: for the Bayesian solver, the noise's precision.
-    rating_weight: float = 1.0
+    """Users and items. Each side's last row stands for every unknown id, whose code is -1."""
+
+    sides: tuple[Embeddings, ...]
+    priors: tuple[Prior, ...]
+    # The weight of a rating against the priors.
+    noise_precision: float = 1.0
+
+    @property
+    def n_factors(self) -> int:
+        return self.sides[USERS].n_factors
 
     def is_sound(self) -> bool:
         """Whether all values are finite, and small enough that no score can overflow float32."""
-        arrays = (array for side in self.sides for array in (side.table, side.link))
-        return all(a.min(initial=0) > -1e15 and a.max(initial=0) < 1e15 for a in arrays)
+        arrays = [side.vectors for side in self.sides]
+        arrays += [prior.link for prior in self.priors if prior.link is not None]
+        return all(array.min() > -1e15 and array.max() < 1e15 for array in arrays)
 
-    def predict(
-        self, scale: Scale, users: np.ndarray, items: np.ndarray, table: np.ndarray | None = None
+    def renumbered(self, sources: Sequence[np.ndarray]) -> "Factorisation":
+        """A copy whose rows come from the codes `sources`, where -1 makes a new row."""
+        sides, priors = [], []
+        for side, prior in enumerate(self.priors):
+            sides.append(self.sides[side].take(np.append(sources[side], -1)))
+            if prior.link is not None:
+                link = prior.link.take(sources[1 - side], axis=0)
+                link[sources[1 - side] < 0] = 0
+                prior = prior._replace(link=link)
+            priors.append(prior)
+        return Factorisation(tuple(sides), tuple(priors), self.noise_precision)
+
+    def solve(
+        self,
+        side: int,
+        codes: np.ndarray,
+        rows: SparseRows,
+        prior_means: np.ndarray | None = None,
+        gram: np.ndarray | None = None,
+        partners: Embeddings | None = None,
     ) -> np.ndarray:
-        """Ratings for int32 codes, clipped to the scale. `table` stands in for the users'."""
-        predicted = np.empty(users.size)
-        tables = self.sides[USERS].table if table is None else table, self.sides[ITEMS].table
-        predict_pairs(*tables, self.n_factors, *scale, users, items, predicted)
-        return predicted
+        """The best vectors for the rows `codes`, given their standardised ratings `rows`.
 
-    def fold_in(self, items: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """(1, W): the table row of a new user with these standardised ratings."""
-        (table, *prior), partners = self.sides[USERS], self.sides[ITEMS].table
-        row = np.empty((1, table.shape[1]), np.float32)
-        fold_in(
-            items, values, partners, self.n_factors, self.rating_weight, table[-1], *prior, row[0]
+        `partners` stands in for the other side.
+        """
+        prior = self.priors[side]
+        weights = self.sides[side].noise_weights[codes] * np.float32(self.noise_precision)
+        priors = RowPrior(
+            prior_means, prior.precision, prior.strengths(rows.counts()), weights, gram
         )
-        return row
+        vectors = np.empty((codes.size, prior.mean.size), np.float32)
+        solve_rows(rows, partners or self.sides[1 - side], priors, vectors)
+        return vectors
+
+    def fold_in(
+        self, items: np.ndarray, values: np.ndarray, gram: np.ndarray | None = None
+    ) -> Embeddings:
+        """One row: a new user who gave these standardised ratings."""
+        unknown, prior = np.array([-1]), self.priors[USERS]
+        if not items.size:
+            return self.sides[USERS].take(unknown)
+        mean = prior.mean
+        if prior.link is not None:
+            mean = mean + prior.link.take(items, axis=0).sum(axis=0) * items.size**-0.5
+        row = SparseRows.of(
+            np.array([0, items.size]), np.arange(items.size, dtype=np.int32), values
+        )
+        vector = self.solve(USERS, unknown, row, mean[None], gram, self.sides[ITEMS].take(items))
+        return Embeddings(vector, self.sides[USERS].noise_weights[-1:])

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastx8._base.checks import check_integer, read_only, require_memory
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
+from fastx8._kernels.recommend.tables import Embeddings
 from fastx8._kernels.recommend.top_n import Barred, Queries, select_top
 from fastx8._kernels.runtime import thread_limit
-from fastx8.inputs.ids import IdIndex, as_ids
-from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_values
+from fastx8.inputs import IdIndex, as_ids, as_values
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.model import Model
 from fastx8.recommend.ranking import Order
@@ -21,7 +21,7 @@ _NO_OFFSETS, _NO_ITEMS = read_only(np.zeros(0, np.int64)), read_only(np.zeros(0,
 _ONE_ENTRY = read_only(np.array([0, 1]))
 _NOTHING_BARRED = Barred(_NO_OFFSETS, _NO_ITEMS, _NO_OFFSETS, _NO_ITEMS, _NO_ITEMS)
 _FIRST_ROW, _NOBODY = np.zeros(1, np.int32), np.array([None])
-_NO_MAPPING = "exclude must be a sequence of items here; got a mapping"
+_NO_MAPPING = "among and exclude must be sequences of items here; got a mapping"
 # A batch is a fraction of a second and a few megabytes, whatever the catalogue's size and n.
 _BATCH_PRODUCTS = 10**10
 _BATCH_ENTRIES = 2**18
@@ -55,18 +55,20 @@ class Request:
         self.model, self.barred = model, _NOTHING_BARRED
         self.unknown_items: dict[Any, None] = {}
         self.per_user: dict[Any, np.ndarray] = {}
+        self.min_ratings = check_integer("min_ratings", min_ratings, low=0)
+        self.candidates: dict[Any, np.ndarray] | None = None
+        if order == "similarity" and any(isinstance(x, Mapping) for x in (among, exclude)):
+            raise TypeError(_NO_MAPPING)
+        if isinstance(among, Mapping):
+            self.candidates, among = self._by_user(among, "among"), []
         allowed = None if among is None else np.unique(self._known(among, "among"))
-        min_ratings = check_integer("min_ratings", min_ratings, low=0)
-        self.catalogue = model.ranker.catalogue(min_ratings, allowed, order)
-        self.n = min(check_integer("n", n), self.catalogue.items.size)
+        self.catalogue = model.ranker.catalogue(self.min_ratings, allowed, order)
+        sizes = [self.catalogue.items.size, *map(len, (self.candidates or {}).values())]
+        self.n = min(check_integer("n", n), max(sizes))
         if exclude is None:
             return
         if isinstance(exclude, Mapping):
-            if order == "similarity":
-                raise TypeError(_NO_MAPPING)
-            # Finding the users refuses ids of the wrong kind, which would silently match nobody.
-            model.indexes[USERS].find(list(exclude))
-            self.per_user = {user: self._known(items, "exclude") for user, items in exclude.items()}
+            self.per_user = self._by_user(exclude, "exclude")
         else:
             self.barred = self.barred._replace(shared=read_only(self._known(exclude, "exclude")))
 
@@ -80,14 +82,38 @@ class Request:
         codes = self._codes(_listed(items, name))
         return codes[codes >= 0]
 
+    def _by_user(self, items: Mapping, name: str) -> dict[Any, np.ndarray]:
+        # Finding the users refuses ids of the wrong kind, which would silently match nobody.
+        self.model.indexes[USERS].find(list(items))
+        return {user: np.unique(self._known(own, name)) for user, own in items.items()}
+
     def _select(self, queries: Queries, barred: Barred) -> tuple[np.ndarray, np.ndarray]:
         return select_top(self.catalogue, queries, barred, self.model.counts[ITEMS].size, self.n)
 
+    def _select_among_own(self, ids: np.ndarray, queries: Queries, barred: Barred) -> np.ndarray:
+        best, candidates = np.empty((ids.size, self.n), np.int32), self.candidates or {}
+        for row, user in enumerate(ids.tolist()):
+            catalogue = self.model.ranker.catalogue(
+                self.min_ratings, candidates.get(user, _NO_ITEMS)
+            )
+            one = queries._replace(codes=queries.codes[row : row + 1])
+            own = barred._replace(own_offsets=barred.own_offsets[row:])
+            best[row] = select_top(catalogue, one, own, self.model.counts[ITEMS].size, self.n)[0]
+        return best
+
     def _lists(
-        self, ids: np.ndarray, queries: Queries, barred: Barred, unknown_users: list
+        self,
+        ids: np.ndarray,
+        queries: Queries,
+        barred: Barred,
+        unknown_users: list,
+        newcomer: Embeddings | None = None,
     ) -> Recommendations:
         model = self.model
-        best = self._select(queries, barred)[0]
+        if self.candidates is None:
+            best = self._select(queries, barred)[0]
+        else:
+            best = self._select_among_own(ids, queries, barred)
         users, codes, items = ids.repeat(self.n), queries.codes.repeat(self.n), best.ravel()
         ranks = np.arange(1, self.n + 1, dtype=np.int32)
         if ids.size != 1:
@@ -95,7 +121,7 @@ class Request:
         if self.n and -1 in best[:, -1].tolist():
             found = items >= 0
             users, codes, items, ranks = users[found], codes[found], items[found], ranks[found]
-        ratings = model.rating.predict(model.scale, codes, items, queries.factors)
+        ratings = model.rating.predict(codes, items, newcomer)
         item_ids = model.indexes[ITEMS].ids.take(items)
         return Recommendations(
             users, item_ids, ranks, ratings, unknown_users, list(self.unknown_items)
@@ -151,34 +177,22 @@ class Request:
     def for_newcomer(self, ratings: Any, include_rated: bool) -> Recommendations:
         if not hasattr(ratings, "items"):
             raise TypeError(f"ratings must map items to ratings; got {type(ratings).__name__}")
-        if self.per_user:
+        if self.per_user or self.candidates is not None:
             raise TypeError(_NO_MAPPING)
         model, given = self.model, dict(ratings.items())
-        items, values = self._standardised(given)
+        values = model.rating.standardise(as_values(list(given.values()), "ratings"))
+        items = self._codes(as_ids(list(given), "items"))
+        # In item order, so that the mapping's own order cannot change the rounding.
+        order = items.argsort()[np.count_nonzero(items < 0) :]
+        items, values = read_only(items[order]), values[order]
         ranker, tastes = model.ranker, model.ranker.user_tastes
         if model.relevance is not None:
-            tastes = model.relevance.fold_in(items, read_only(grade(values)))
-        factors = model.rating.fold_in(items, values)
-        queries = Queries(_FIRST_ROW, factors, ranker.n_factors, tastes, ranker.common_taste)
+            tastes = model.relevance.fold_in(items, grade(values), ranker.item_gram).vectors
+        user = model.rating.fold_in(items, values)
+        queries = Queries(_FIRST_ROW, user.vectors, ranker.n_factors, tastes, ranker.common_taste)
         if not include_rated:
             self.leave_out(SparseRows(read_only(np.array([0, items.size])), items, values))
-        return self._lists(_NOBODY, queries, self.barred, [])
-
-    def _standardised(self, given: dict) -> tuple[np.ndarray, np.ndarray]:
-        """One person's known items and ratings. At their number, Python's loops beat NumPy's."""
-        scale, values = self.model.scale, list(given.values())
-        if not set(map(type, values)) <= {int, float} or not abs(sum(values)) <= MAX_MAGNITUDE:
-            values = as_values(values, "ratings").tolist()
-        if values:
-            scale.check_near(min(values), max(values))
-        codes = self._codes(as_ids(list(given), "items")).tolist()
-        # In item order, so that the mapping's own order cannot change the rounding.
-        known = sorted(zip(codes, values, strict=True))[codes.count(-1) :]
-        mean, deviation, _, _ = scale
-        return (
-            read_only(np.array([code for code, _ in known], np.int32)),
-            read_only(np.array([(value - mean) / deviation for _, value in known], np.float32)),
-        )
+        return self._lists(_NOBODY, queries, self.barred, [], user)
 
     def similar_to(self, item: Any) -> SimilarItems:
         index = self.model.indexes[ITEMS]
@@ -193,8 +207,10 @@ class Request:
         return SimilarItems(items, ranks, scores[0, :size].astype(float), list(self.unknown_items))
 
 
-def find_users(index: IdIndex, users: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and codes of all users, of one, or of many."""
+def find_users(index: IdIndex, users: Any, among: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and codes of one user or of many; with None, of all that have candidates."""
+    if users is None and isinstance(among, Mapping):
+        users = list(among)
     if users is None:
         return index.ids, np.arange(len(index), dtype=np.int32)
     ids = _listed(users, "users")

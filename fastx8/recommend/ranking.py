@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from fastx8._kernels.recommend.gram import factor_gram
 from fastx8._kernels.recommend.top_n import Catalogue, Queries, pack_catalogue
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation
 
-Order = Literal["preference", "similarity", "popularity"]
+Order = Literal["preference", "similarity"]
 
 # In a joined score, a standard deviation of predicted rating counts this much against the largest
 # relevance that a popular item can have.
@@ -33,19 +34,20 @@ class Ranker:
         self,
         rating: Factorisation,
         relevance: Factorisation | None,
-        counts: tuple[np.ndarray, np.ndarray],
+        counts: tuple[np.ndarray, ...],
     ) -> None:
         self.n_factors, self.item_counts = rating.n_factors, counts[ITEMS]
-        self.user_table, self.item_table = (side.table for side in rating.sides)
+        self.user_table, self.rated_items = rating.sides[USERS].vectors, rating.sides[ITEMS]
         self.user_tastes, self.item_tastes = (
             _NO_TASTES,
             np.zeros((counts[ITEMS].size, 0), np.float32),
         )
         self.common_taste, self.taste_weight = _NO_TASTES[0], 0.0
         if relevance is not None:
-            self.user_tastes = relevance.sides[USERS].table
-            self.item_tastes = relevance.sides[ITEMS].table[:-1, : relevance.n_factors]
-            everyone = self.user_tastes[:, : relevance.n_factors].sum(axis=0, dtype=float)
+            self.user_tastes = relevance.sides[USERS].vectors
+            self.item_tastes = relevance.sides[ITEMS].factors[:-1]
+            self.item_gram = factor_gram(relevance.sides[ITEMS])
+            everyone = relevance.sides[USERS].factors.sum(axis=0, dtype=float)
             per_rating = everyone / self.item_counts.sum()
             self.common_taste = (_COMMON_RATINGS * per_rating).astype(np.float32)
             popular = np.argsort(-self.item_counts, kind="stable")[:_POPULAR_ITEMS]
@@ -63,7 +65,7 @@ class Ranker:
 
     @cached_property
     def _item_directions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        factors = _unit_rows(self.item_table[:-1, : self.n_factors])
+        factors = _unit_rows(self.rated_items.factors[:-1])
         return factors, _unit_rows(self.item_tastes), np.zeros_like(self.common_taste)
 
     def catalogue(
@@ -81,13 +83,10 @@ class Ranker:
         return kept[order, min_ratings]
 
     def _pack(self, items: np.ndarray, order: Order) -> Catalogue:
-        k = self.n_factors
-        factors, tastes = self.item_table[items, :k], self.item_tastes[items]
-        if order == "popularity":
-            return pack_catalogue(items, self.item_counts[items], factors * 0, tastes * 0)
+        factors, tastes = self.rated_items.factors[items], self.item_tastes[items]
         if order == "preference":
             return pack_catalogue(
-                items, self.item_table[items, k], factors, tastes * self.taste_weight
+                items, self.rated_items.biases[items], factors, tastes * self.taste_weight
             )
         counts = self.item_counts[items, None]
         trust = counts / (counts + _SIMILARITY_DOUBT)

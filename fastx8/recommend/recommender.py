@@ -1,31 +1,29 @@
 """The recommender's public face."""
 
-import math
-import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, Self
+from copy import copy
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 
-from fastx8._base.checks import check_integer, check_threads, read_only
+from fastx8._base.checks import check_flag, check_integer, check_threads, read_only
 from fastx8._base.estimator import Estimator, State
 from fastx8._kernels.runtime import thread_limit
-from fastx8.inputs.columns import as_frame, split_pairs
-from fastx8.inputs.rating_values import as_values
-from fastx8.inputs.ratings import Ratings
+from fastx8.inputs import Ratings, as_values, split_pairs
+from fastx8.inputs.columns import as_frame
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.lists import Request, find_users
-from fastx8.recommend.model import Model, codes_of
+from fastx8.recommend.merging import codes_of, standard_times, unknown_time
+from fastx8.recommend.model import Model
 from fastx8.recommend.results import Factors, Recommendations, SimilarItems
 from fastx8.recommend.settings import check_settings
+from fastx8.recommend.solvers.sweeps import Callback
 from fastx8.recommend.state import from_state, to_state
-from fastx8.recommend.training import Callback, train
-from fastx8.recommend.training_set import LocalTrainingSet
-from fastx8.recommend.updating import updated
+from fastx8.recommend.training import train
+from fastx8.recommend.training_set import LocalTrainingSet, TrainingSet
 
-# Two updates at once would each start from the old model, and one would be lost.
-_updating = threading.Lock()
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 def _as_ratings(X: Any, y: Any, name: str, id_columns: list | None = None) -> Ratings:
@@ -53,17 +51,42 @@ class Recommender(Estimator):
 
     Parameters
     ----------
-    solver : "bayes" is the most accurate and needs no tuning; "sgd" is the fastest; "als" is
+    solver : {"bayes", "sgd", "als", "gd"}
+        "bayes" is the most accurate and needs no tuning; "sgd" is the fastest; "als" is
         deterministic least squares; "gd" is the textbook's gradient descent.
-    rank_by : "relevance" ranks by what a person is likely to pick and like; "rating" by
-        predicted rating alone, and skips fitting the relevance model.
-    n_factors : 1 to 256. None here and below lets the solver choose from the data's size.
-    n_iter : sweeps over the ratings.
-    reg : the penalty on the factors; not for "bayes".
-    learning_rate : the step of "gd", or the first step of "sgd".
-    random_state : the same seed gives the same model on any number of threads.
-    n_threads : the most threads to use; None is every core that the process may use.
+    rank_by : {"relevance", "rating"}
+        "relevance" ranks by what a person is likely to pick and like. "rating" ranks by the
+        predicted rating alone, and fits sooner.
+    n_factors : int, optional
+        1 to 256. None, here and below, lets the solver choose from the data's size.
+    n_iter : int, optional
+        Sweeps over the ratings.
+    reg : float, optional
+        The penalty on the factors; not for "bayes".
+    learning_rate : float, optional
+        The step of "gd", or the first step of "sgd".
+    random_state : int or None
+        The same seed gives the same model on any number of threads.
+    n_threads : int, optional
+        The most threads to use; by default every core that the process may use.
 
+    Attributes
+    ----------
+    user_ids_, item_ids_ : ndarray
+        The known users and items, sorted.
+    user_counts_, item_counts_ : ndarray
+        The number of ratings of each.
+    ratings_ : Ratings
+        All that the model has learned from.
+    mean_ : float
+        The mean of the ratings given to `fit`.
+    rating_range_ : (float, float)
+        The lowest and the highest rating so far.
+    n_factors_ : int
+    cost_history_, validation_history_ : ndarray of shape (n_sweeps,)
+
+    Examples
+    --------
     >>> from fastx8.datasets import make_ratings
     >>> rec = Recommender().fit(Ratings.from_arrays(*make_ratings(200, 100, 4000)))
     >>> rec.recommend(7, n=3).rank.tolist()
@@ -96,7 +119,7 @@ class Recommender(Estimator):
             raise self._not_fitted()
         return self._model
 
-    def _threads(self) -> Any:
+    def _threads(self) -> thread_limit:
         return thread_limit(check_threads(self.n_threads))
 
     def fit(
@@ -108,34 +131,56 @@ class Recommender(Estimator):
         callback: Callback | None = None,
         progress: bool | None = None,
     ) -> Self:
-        """Fit to `Ratings`, to a frame of ratings, or to (n, 2) pairs with their ratings `y`.
+        """Learn from ratings. A fit that fails or is interrupted leaves the previous model.
 
-        With `validation` ratings, every solver but "bayes" stops early and keeps its best sweep.
-        `callback` gets a `Sweep` after each one, and stops training by returning True. Long work
-        shows a progress bar in a terminal; `progress` forces it on or off. A fit that fails or is
-        interrupted leaves the previous model in place.
+        Parameters
+        ----------
+        X : Ratings, frame, or array-like of shape (n, 2)
+            Ratings; a pandas, Polars or Arrow table of them; or (user, item) pairs.
+        y : array-like of shape (n,), optional
+            The pairs' ratings.
+        validation : Ratings or frame, optional
+            With these, every solver but "bayes" stops early and keeps its best sweep.
+        callback : callable, optional
+            Gets a `Sweep` after each one, and stops training by returning True.
+        progress : bool, optional
+            Forces the progress bar on or off. By default long work shows one in a terminal.
+
+        Returns
+        -------
+        self
         """
         settings = check_settings(self.get_params())
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function; got {callback!r}")
-        with self._threads():
-            ratings = _as_ratings(X, y, "X")
+        if progress is not None:
+            progress = check_flag("progress", progress)
+        with self._lock, self._threads():
+            data = X if isinstance(X, TrainingSet) else LocalTrainingSet(_as_ratings(X, y, "X"))
             if validation is not None:
-                validation = _as_ratings(validation, None, "validation", ratings.id_columns)
-            indexes = ratings.user_index, ratings.item_index
-            data = LocalTrainingSet(ratings)
-            model = train(data, indexes, settings, validation, callback, progress)
-        self._model = replace(model, rated=ratings.by_user, id_columns=ratings.id_columns)
+                validation = _as_ratings(validation, None, "validation", data.id_columns)
+            self._model = train(data, settings, validation, callback, progress)
         return self
 
     def update(self, X: Any, y: Any = None) -> Self:
-        """Take in new users, new items and changed ratings, given as to `fit`, without a full fit.
+        """Take in new users, new items and changed ratings, without a full fit.
 
-        A thread that reads meanwhile sees the old model or the new one.
+        A rating replaces the model's own for that pair, unless its timestamp is earlier. One that
+        lies far outside the range seen so far is refused, and the model stays as it was. A thread
+        that reads meanwhile sees the old model or the new one.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+
+        Returns
+        -------
+        self
         """
-        with _updating, self._threads():
+        with self._lock, self._threads():
             model = self._fitted()
-            self._model = updated(model, _as_ratings(X, y, "X", model.id_columns))
+            self._model = model.updated(_as_ratings(X, y, "X", model.id_columns))
         return self
 
     def _codes(self, model: Model, pairs: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -144,20 +189,53 @@ class Recommender(Estimator):
         users, items, _ = split_pairs(pairs, model.id_columns)
         return model.indexes[USERS].find(users), model.indexes[ITEMS].find(items)
 
-    def predict(self, pairs: Any, return_std: bool = False) -> Any:
-        """(n,) predicted ratings for n rows of (user, item), or for each rating of a `Ratings`.
+    @overload
+    def predict(self, pairs: Any, return_std: Literal[False] = False) -> np.ndarray: ...
+    @overload
+    def predict(self, pairs: Any, return_std: Literal[True]) -> tuple[np.ndarray, np.ndarray]: ...
+    @overload
+    def predict(
+        self, pairs: Any, return_std: bool
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]: ...
 
-        They are clipped to the range seen in training. An unseen user or item gets the baseline
-        from what is known. `return_std` adds each rating's standard deviation, for "bayes".
+    def predict(
+        self, pairs: Any, return_std: bool = False
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """Predict ratings. An unseen user or item is taken for a typical one.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n, 2), frame or Ratings
+            Rows of (user, item).
+        return_std : bool
+            Also give each rating's standard deviation; only for the solver "bayes".
+
+        Returns
+        -------
+        ratings : ndarray of shape (n,)
+            Clipped to `rating_range_`.
+        std : ndarray of shape (n,)
+            Only with `return_std`.
         """
-        model = self._fitted()
+        model, return_std = self._fitted(), check_flag("return_std", return_std)
         with self._threads():
             codes = self._codes(model, pairs)
-            predicted = model.rating.predict(model.scale, *codes)
-        return (predicted, model.spread(*codes)) if return_std else predicted
+            predicted = model.rating.predict(*codes)
+        return (predicted, model.rating.std(*codes)) if return_std else predicted
 
     def score(self, X: Any, y: Any = None) -> float:
-        """R² of the predictions, as scikit-learn's regressors give it: higher is better."""
+        """Measure the predictions as scikit-learn's regressors do.
+
+        Parameters
+        ----------
+        X, y
+            Test ratings, given as to `fit`.
+
+        Returns
+        -------
+        float
+            R², so higher is better.
+        """
         if y is None or isinstance(X, Ratings):
             X = _as_ratings(X, y, "X", self._fitted().id_columns)
             y = X.values
@@ -169,8 +247,8 @@ class Recommender(Estimator):
 
     def _request(self, include_rated: bool, *options: Any) -> Request:
         request = Request(self._fitted(), *options)
-        if not include_rated:
-            request.leave_out(request.model.rated_rows())
+        if not check_flag("include_rated", include_rated):
+            request.leave_out(request.model.held_history().by_user)
         return request
 
     def recommend(
@@ -185,13 +263,13 @@ class Recommender(Estimator):
     ) -> Recommendations:
         """The top `n` items for one user, for many, or with None for all. Ties go by item order.
 
-        `among` keeps to the given items. `exclude` is items to leave out for everyone, or a
-        mapping from user to items. `min_ratings` leaves out items with fewer ratings. A list is
-        shorter than `n` when too few items are left. An unknown user gets the general list.
+        `among` keeps to the given items and `exclude` leaves them out; each may be a mapping from
+        user to items. `min_ratings` leaves out items with fewer ratings. A list is shorter than
+        `n` when too few items are left. An unknown user gets the general list.
         """
         request = self._request(include_rated, n, among, exclude, min_ratings)
         with self._threads():
-            return request.all_at_once(*find_users(request.model.indexes[USERS], users))
+            return request.all_at_once(*find_users(request.model.indexes[USERS], users, among))
 
     def recommend_batches(
         self,
@@ -206,7 +284,7 @@ class Recommender(Estimator):
     ) -> Iterator[Recommendations]:
         """As `recommend`, for `batch_size` users at a time, all from the model as it is now."""
         request = self._request(include_rated, n, among, exclude, min_ratings)
-        ids, codes = find_users(request.model.indexes[USERS], users)
+        ids, codes = find_users(request.model.indexes[USERS], users, among)
         size = None if batch_size is None else check_integer("batch_size", batch_size)
         return request.batches(ids, codes, size, check_threads(self.n_threads))
 
@@ -227,7 +305,7 @@ class Recommender(Estimator):
         """
         request = Request(self._fitted(), n, among, exclude, min_ratings)
         with self._threads():
-            return request.for_newcomer(ratings, include_rated)
+            return request.for_newcomer(ratings, check_flag("include_rated", include_rated))
 
     def similar_items(
         self,
@@ -245,23 +323,37 @@ class Recommender(Estimator):
 
     def _factors(self, side: int) -> Factors:
         model = self._fitted()
-        k, deviation = model.rating.n_factors, model.scale.deviation
-        table = model.rating.sides[side].table[:-1].astype(float)
-        factors, biases = table[:, :k] * math.sqrt(deviation), table[:, k] * deviation
-        return Factors(model.indexes[side].ids, factors, biases)
+        return Factors(model.indexes[side].ids, *model.rating.in_rating_units(side))
 
     def user_factors(self) -> Factors:
-        """A copy of the users' ids, (n_users, k) factors and biases."""
+        """Copy the users' side of the rating model.
+
+        Returns
+        -------
+        Factors
+            The ids, (n_users, n_factors) factors and (n_users,) biases.
+        """
         return self._factors(USERS)
 
     def item_factors(self) -> Factors:
-        """A copy of the items' ids, (n_items, k) factors and biases."""
+        """Copy the items' side of the rating model.
+
+        Returns
+        -------
+        Factors
+            The ids, (n_items, n_factors) factors and (n_items,) biases.
+        """
         return self._factors(ITEMS)
 
     @property
     def ratings_(self) -> Ratings:
-        """The ratings that the model has learned from, without their timestamps."""
-        return self._fitted().ratings()
+        """The ratings that the model has learned from; with timestamps, if all came with one."""
+        history = self._fitted().held_history()
+        times = history.timestamps
+        if times is not None and times.min() == unknown_time(standard_times(times[:0]).dtype):
+            history = copy(history)
+            history.timestamps = None
+        return history
 
     @property
     def user_ids_(self) -> np.ndarray:
@@ -274,6 +366,11 @@ class Recommender(Estimator):
         return self._fitted().indexes[ITEMS].ids
 
     @property
+    def user_counts_(self) -> np.ndarray:
+        """The number of ratings by each of `user_ids_`."""
+        return read_only(self._fitted().counts[USERS])
+
+    @property
     def item_counts_(self) -> np.ndarray:
         """The number of ratings of each of `item_ids_`."""
         return read_only(self._fitted().counts[ITEMS])
@@ -281,32 +378,39 @@ class Recommender(Estimator):
     @property
     def mean_(self) -> float:
         """The mean of the ratings given to `fit`."""
-        return self._fitted().scale.mean
+        return self._fitted().rating.scale.mean
+
+    @property
+    def rating_range_(self) -> tuple[float, float]:
+        """The lowest and the highest rating so far."""
+        scale = self._fitted().rating.scale
+        return scale.low, scale.high
 
     @property
     def n_factors_(self) -> int:
-        return self._fitted().rating.n_factors
+        """The number of factors of the rating model."""
+        return self._fitted().rating.factorisation.n_factors
 
     @property
     def cost_history_(self) -> np.ndarray:
         """After each sweep: the textbook's cost for "gd", else half the squared training error."""
-        return read_only(self._fitted().cost_history)
+        return read_only(self._fitted().rating.cost_history)
 
     @property
     def validation_history_(self) -> np.ndarray:
         """The validation RMSE after each sweep; empty without validation ratings."""
-        return read_only(self._fitted().validation_history)
+        return read_only(self._fitted().rating.validation_history)
 
     def _to_state(self) -> State:
         return to_state(self._fitted())
 
     def _restore(self, state: State, version: int) -> None:
-        self._model = from_state(state)
+        self._model = from_state(state, version)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> "Tags":
         from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
 
         return Tags(
@@ -315,3 +419,13 @@ class Recommender(Estimator):
             regressor_tags=RegressorTags(),
             input_tags=InputTags(categorical=True, string=True),
         )
+
+
+def with_history(recommender: Recommender, ratings: Ratings | None) -> Recommender:
+    """A copy that only makes lists, for users who have given `ratings`. It learns nothing.
+
+    A worker of a cluster gets the model without any ratings, and adds those of its own users.
+    """
+    twin = copy(recommender)
+    twin._model = recommender._fitted().with_history(ratings)
+    return twin

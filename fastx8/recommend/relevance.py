@@ -1,4 +1,4 @@
-"""The model of who rates what: implicit-feedback ALS, on the same row solve.
+"""The model of who rates what: implicit-feedback ALS (Hu, Koren and Volinsky 2008).
 
 Every pair is a target of 0 with weight 1, except a rated one, which is its grade with weight 2.
 """
@@ -7,10 +7,15 @@ import math
 
 import numpy as np
 
-from fastx8._kernels.recommend.gram import table_gram
-from fastx8.recommend.factors import PINNED, Factorisation, Side
-from fastx8.recommend.settings import Settings
+from fastx8._kernels.recommend.gram import factor_gram
+from fastx8._kernels.recommend.tables import Embeddings
+from fastx8.recommend.factors import ITEMS, PINNED, USERS, Factorisation, Prior
+from fastx8.recommend.merging import Merge
+from fastx8.recommend.scale import Scale
+from fastx8.recommend.settings import FitSettings
 from fastx8.recommend.solvers.als import AlternatingLeastSquares
+from fastx8.recommend.solvers.sweeps import run_sweeps
+from fastx8.recommend.training_set import TrainingSet
 
 # Standardised ratings, and twice their grades, as the row solve gives the extra weight alone.
 # A clearly low rating pushes similar items away, where plain implicit feedback would pull them in.
@@ -22,16 +27,6 @@ def grade(standardised: np.ndarray) -> np.ndarray:
     return np.interp(standardised, _RATINGS, _TARGETS).astype(np.float32)
 
 
-def facing(side: Side, partner_table: np.ndarray, n_factors: int) -> Side:
-    """The side with the term for all its unrated pairs brought up to date."""
-    return side._replace(shared=table_gram(partner_table, len(partner_table) - 1, n_factors))
-
-
-def with_shared_terms(model: Factorisation) -> Factorisation:
-    (users, items), k = model.sides, model.n_factors
-    return model._replace(sides=(facing(users, items.table, k), facing(items, users.table, k)))
-
-
 class RelevanceSolver(AlternatingLeastSquares):
     """Expects a training set that `grade` has regraded."""
 
@@ -41,15 +36,27 @@ class RelevanceSolver(AlternatingLeastSquares):
     def default_sweeps(self) -> int:
         return self.sweeps_by_size(6, 4)
 
-    def blank_side(self, n_rows: int, settings: Settings) -> Side:
+    def make_prior(self, settings: FitSettings) -> Prior:
         # A penalty that grows with the count keeps a popular item from taking a factor for itself.
         # On a handful of ratings the usual one would leave no factor at all.
         reg = min(12.0, 0.1 * math.sqrt(self.n_ratings))
-        return Side.blank(n_rows, self.n_factors, reg, PINNED, growth=0.005)
+        return Prior.ridge(self.n_factors, reg, PINNED, growth=0.005)
 
-    def solve(self, index: int) -> np.ndarray:
-        self.sides[index] = facing(self.sides[index], self.leads[1 - index], self.n_factors)
-        return super().solve(index)
+    def gram(self, partners: Embeddings) -> np.ndarray:
+        return factor_gram(partners)
 
-    def result(self) -> Factorisation:
-        return with_shared_terms(super().result())
+
+def fit_relevance(data: TrainingSet, settings: FitSettings, progress: bool | None) -> Factorisation:
+    data.regrade(grade)
+    solver = RelevanceSolver(data, settings._replace(n_factors=None, n_iter=None))
+    return run_sweeps(solver, "Learning relevance", progress)[0]
+
+
+def updated_relevance(old: Factorisation, merge: Merge, scale: Scale) -> Factorisation:
+    model = old.renumbered(merge.sources)
+    for side in (USERS, ITEMS) * 2:
+        codes, rows = merge.touched[side]
+        rows = rows.with_values(grade(scale.standardise(merge.by_user.values[rows.values])))
+        gram = factor_gram(model.sides[1 - side])
+        model.sides[side].vectors[codes] = model.solve(side, codes, rows, gram=gram)
+    return model

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 from fastx8._base.checks import check_choice, check_integer, check_number, check_seed
+from fastx8._kernels.recommend.tables import MAX_FACTORS
 
-MAX_FACTORS = 256
 _MAX_SWEEPS = 10**9
 _NOT_TAKEN = {"bayes": ("reg", "learning_rate"), "als": ("learning_rate",), "sgd": (), "gd": ()}
 
 
-class Settings(NamedTuple):
+class FitSettings(NamedTuple):
     solver: str
     rank_by: str
     n_factors: int | None
@@ -19,7 +19,7 @@ class Settings(NamedTuple):
     seed: int
 
 
-def check_settings(params: dict[str, Any]) -> Settings:
+def check_settings(params: dict[str, Any]) -> FitSettings:
     solver = check_choice("solver", params["solver"], _NOT_TAKEN)
     for name in _NOT_TAKEN[solver]:
         if params[name] is not None:
@@ -32,7 +32,7 @@ def check_settings(params: dict[str, Any]) -> Settings:
     def optional(check: Any, name: str, *bounds: float, **options: bool) -> Any:
         return None if params[name] is None else check(name, params[name], *bounds, **options)
 
-    return Settings(
+    return FitSettings(
         solver,
         check_choice("rank_by", params["rank_by"], ("relevance", "rating")),
         optional(check_integer, "n_factors", 1, MAX_FACTORS),

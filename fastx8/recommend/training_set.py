@@ -1,64 +1,80 @@
-"""Standardised ratings grouped both ways, and the passes that solvers make over them.
+"""Standardised ratings grouped both ways, and the passes that solvers make over them."""
 
-`bayes`, `als` and the relevance model touch ratings through `TrainingSet` alone, so the same
-solvers run when the ratings lie on other machines.
-"""
-
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows, transpose
 from fastx8._kernels.recommend.link import Link, scan_links
-from fastx8._kernels.recommend.row_solve import NO_DRAWS, RowPrior, plan_tasks, solve_rows
-from fastx8.inputs.ratings import Ratings
-from fastx8.recommend.factors import ITEMS, USERS, Scale, scale_of, summarise
+from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
+from fastx8._kernels.recommend.sums import weighted_sums
+from fastx8._kernels.recommend.tables import Embeddings
+from fastx8.inputs import IdIndex, Ratings
+from fastx8.recommend.factors import ITEMS, USERS
+from fastx8.recommend.scale import Scale
 
-Grading = Callable[[np.ndarray], np.ndarray]
 _CHUNK = 2**16
 
 
-class TrainingSet(Protocol):
-    scale: Scale
-    counts: tuple[np.ndarray, np.ndarray]
+class TrainingSet(ABC):
+    """Ratings as "bayes" and "als" reach them, on this machine or on others.
 
+    Pairs are (users, items), and a side is 0 for users and 1 for items.
+    """
+
+    indexes: tuple[IdIndex, ...]
+    counts: tuple[np.ndarray, ...]
+    scale: Scale
+    id_columns: list | None
+    # The ratings themselves, if they are on this machine.
+    ratings: Ratings | None = None
+
+    @abstractmethod
     def solve(
         self,
         side: int,
-        table: np.ndarray,
-        n_factors: int,
+        partners: Embeddings,
         prior: RowPrior,
         means: np.ndarray,
-        draws: np.ndarray = NO_DRAWS,
+        draws: np.ndarray | None = None,
         seed: int = 0,
     ) -> np.ndarray:
-        """`solve_rows` for every row of one side, against the other side's `table`."""
+        """`solve_rows` for every row of one side."""
 
+    @abstractmethod
+    def weighted_sums(self, *weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`weighted_sums` of both sides about the mean rating, given both sides' weights."""
+
+    @abstractmethod
     def start_scan(self, side: int, link: Link) -> None:
         """Begin a scan of one side's link. The other side's solve does not have to wait for it."""
 
+    @abstractmethod
     def finish_scan(self, side: int) -> None:
         """Return once the arrays of the link that was started hold the scan's result."""
 
-    def regrade(self, grade: Grading) -> None:
+    @abstractmethod
+    def regrade(self, grade: Callable[[np.ndarray], np.ndarray]) -> None:
         """Replace each standardised rating with its grade."""
 
+    @staticmethod
+    def regraded(rows: SparseRows, grade: Callable[[np.ndarray], np.ndarray]) -> SparseRows:
+        grades = np.empty_like(rows.values)
+        for start in range(0, grades.size, _CHUNK):
+            grades[start : start + _CHUNK] = grade(rows.values[start : start + _CHUNK])
+        return rows.with_values(grades)
 
-def regraded(rows: SparseRows, grade: Grading) -> SparseRows:
-    grades = np.empty_like(rows.values)
-    for start in range(0, grades.size, _CHUNK):
-        grades[start : start + _CHUNK] = grade(rows.values[start : start + _CHUNK])
-    return rows.with_values(grades)
 
+class LocalTrainingSet(TrainingSet):
+    ratings: Ratings
 
-class LocalTrainingSet:
     def __init__(self, ratings: Ratings) -> None:
-        self.ratings = ratings
-        self.scale = scale_of(summarise(ratings.values))
+        self.ratings, self.id_columns = ratings, ratings.id_columns
+        self.indexes = ratings.user_index, ratings.item_index
         self.counts = ratings.user_counts, ratings.item_counts
-        self._tasks: dict[tuple[int, int], np.ndarray] = {}
+        self.scale = Scale.of(Scale.summarise(ratings.values))
         self._unscanned: dict[int, Link] = {}
 
     def standardised(self) -> SparseRows:
@@ -72,27 +88,26 @@ class LocalTrainingSet:
     def solve(
         self,
         side: int,
-        table: np.ndarray,
-        n_factors: int,
+        partners: Embeddings,
         prior: RowPrior,
         means: np.ndarray,
-        draws: np.ndarray = NO_DRAWS,
+        draws: np.ndarray | None = None,
         seed: int = 0,
     ) -> np.ndarray:
-        if (side, n_factors) not in self._tasks:
-            self._tasks[side, n_factors] = plan_tasks(self._rows[side], n_factors)
-        tasks = self._tasks[side, n_factors]
-        return solve_rows(self._rows[side], tasks, table, n_factors, prior, means, draws, seed)
+        return solve_rows(self._rows[side], partners, prior, means, draws, seed)
+
+    def weighted_sums(self, *weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        return weighted_sums(self.ratings.by_user[:], *weights, self.scale.mean)
 
     def start_scan(self, side: int, link: Link) -> None:
         self._unscanned[side] = link
 
     def finish_scan(self, side: int) -> None:
-        # Put off until now, the two sides' scans run side by side.
+        # Scans wait until one is needed, so that the two sides' can run on two threads.
         if side in self._unscanned:
             scan_links([self._rows[1 - s] for s in self._unscanned], list(self._unscanned.values()))
             self._unscanned.clear()
 
-    def regrade(self, grade: Grading) -> None:
+    def regrade(self, grade: Callable[[np.ndarray], np.ndarray]) -> None:
         for side in (USERS, ITEMS):
-            self._rows[side] = regraded(self._rows[side], grade)
+            self._rows[side] = self.regraded(self._rows[side], grade)

@@ -1,21 +1,22 @@
 """The textbook's collaborative-filtering cost, its gradient, and the gradient check."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastx8._base.checks import check_number, check_seed
 from fastx8._kernels.recommend.gradient import Objective
-from fastx8.inputs.ratings import Ratings, check_ratings
-from fastx8.recommend.settings import MAX_FACTORS
+from fastx8._kernels.recommend.tables import MAX_FACTORS
+from fastx8.inputs import Ratings, check_ratings
 
 # An optimiser calls `cost_and_gradient` over and over on the same ratings.
 _objectives: WeakKeyDictionary[Ratings, Objective] = WeakKeyDictionary()
 
 
-def _as_factors(factors: Any, n_rows: int, role: str) -> np.ndarray:
+def _as_factors(factors: ArrayLike, n_rows: int, role: str) -> np.ndarray:
     array = np.asarray(factors)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{role}_factors must be numbers; got dtype {array.dtype}")
@@ -28,13 +29,29 @@ def _as_factors(factors: Any, n_rows: int, role: str) -> np.ndarray:
 
 
 def cost_and_gradient(
-    item_factors: Any, user_factors: Any, ratings: Ratings, reg: float = 0.0
+    item_factors: ArrayLike, user_factors: ArrayLike, ratings: Ratings, reg: float = 0.0
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """J = ½ Σ (θ·x - y)² + (reg / 2)(Σ‖x‖² + Σ‖θ‖²), and its gradients for items and for users.
+    """Compute the course's cost, J = ½ Σ (θ·x - y)² + (reg / 2)(Σ‖x‖² + Σ‖θ‖²), and its gradient.
 
-    The factors are (n_items, k) and (n_users, k), in the order of `ratings.item_ids` and
-    `ratings.user_ids`. The first sum runs over the ratings alone, as they are.
+    Parameters
+    ----------
+    item_factors : array-like of shape (n_items, k)
+        In the order of `ratings.item_ids`.
+    user_factors : array-like of shape (n_users, k)
+        In the order of `ratings.user_ids`.
+    ratings : Ratings
+        The first sum runs over these alone, as they are.
+    reg : float
+        The course's λ.
 
+    Returns
+    -------
+    cost : float
+    item_gradient : ndarray of shape (n_items, k)
+    user_gradient : ndarray of shape (n_users, k)
+
+    Examples
+    --------
     >>> cost_and_gradient([[2.0]], [[3.0]], Ratings.from_arrays([1], [1], [5]), reg=0)
     (0.5, array([[3.]]), array([[2.]]))
     """
@@ -56,7 +73,15 @@ def cost_and_gradient(
 
 
 class GradientCheck(NamedTuple):
-    """`difference` is ‖numeric - analytic‖ / ‖numeric + analytic‖, below 1e-9 when all is well."""
+    """The result of `check_gradient`.
+
+    Attributes
+    ----------
+    difference : float
+        ‖numeric - analytic‖ / ‖numeric + analytic‖, below 1e-9 when all is well.
+    numeric, analytic : ndarray of shape (27,)
+        The two gradients, items first.
+    """
 
     difference: float
     numeric: np.ndarray
@@ -66,6 +91,19 @@ class GradientCheck(NamedTuple):
 def check_gradient(reg: float = 1.5, random_state: int | None = 0) -> GradientCheck:
     """Compare the gradient with central differences on 4 items, 5 users and 3 factors.
 
+    Parameters
+    ----------
+    reg : float
+        The course's λ.
+    random_state : int or None
+        The seed of the small random problem.
+
+    Returns
+    -------
+    GradientCheck
+
+    Examples
+    --------
     >>> check_gradient().difference < 1e-9
     True
     """
@@ -80,9 +118,8 @@ def check_gradient(reg: float = 1.5, random_state: int | None = 0) -> GradientCh
         return cost_and_gradient(factors[:n_items], factors[n_items:], ratings, reg)
 
     nudges = step * np.eye(point.size).reshape(-1, *point.shape)
-    numeric = np.array([evaluate(point + h)[0] - evaluate(point - h)[0] for h in nudges]) / (
-        2 * step
-    )
+    rises = [evaluate(point + nudge)[0] - evaluate(point - nudge)[0] for nudge in nudges]
+    numeric = np.array(rises) / (2 * step)
     analytic = np.concatenate(evaluate(point)[1:]).ravel()
     difference = np.linalg.norm(numeric - analytic) / np.linalg.norm(numeric + analytic)
     return GradientCheck(float(difference), numeric, analytic)

@@ -7,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster
 
 import fastx8 as fx
 from fastx8._kernels.ratings.grouping import SparseRows
@@ -33,7 +34,7 @@ def test_matches_one_machine(client, solver, tmp_path):
     spread = fx.distributed.fit_recommender(fx.Recommender(solver, n_iter=12), tmp_path / "ratings")
     np.testing.assert_allclose(spread.predict(TEST), local.predict(TEST), atol=1e-4)
     for name, array in spread._to_state().items():
-        if name.endswith(("_table", "_link")):
+        if name.endswith(("_vectors", "_link")):
             np.testing.assert_allclose(array, local._to_state()[name], atol=1e-3, err_msg=name)
 
     n_rows = fx.distributed.recommend_to_parquet(spread, tmp_path / "ratings", tmp_path / "top", 5)
@@ -130,3 +131,16 @@ def test_bad_input_is_named(client):
         fit(fx.Recommender(), lazy(TRAIN)[lazy(TRAIN).stars > 9])
     with pytest.raises(ValueError, match="'stars' has a missing value"):
         fit(fx.Recommender(), lazy(TRAIN.assign(stars=TRAIN.stars.where(TRAIN.index != 9))))
+
+
+def test_workers_on_a_cpu_of_another_vector_width_give_the_same_model():
+    options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    narrow = {"env": {"NUMBA_CPU_NAME": "generic"}, "n_workers": 1, "threads_per_worker": 2}
+    model = fx.Recommender(rank_by="rating", n_factors=17, n_iter=4)
+    with (
+        LocalCluster(host="127.0.0.1", **options, **narrow) as cluster,
+        Client(cluster, set_as_default=True) as client,
+    ):
+        assert set(client.run(lambda: os.environ["NUMBA_CPU_NAME"]).values()) == {"generic"}
+        found = fx.distributed.fit_recommender(model, lazy(TRAIN), client).predict(TEST)
+    np.testing.assert_allclose(found, model.fit(TRAIN).predict(TEST), atol=1e-3)

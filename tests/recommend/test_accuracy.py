@@ -52,7 +52,7 @@ def test_fold_in_comes_close_to_a_full_fit(name):
         mine, asked = train.users == user, test.users == user
         truth = dict(zip(test.items[asked], test.values[asked], strict=True))
         top = without.recommend_for(
-            dict(zip(train.items[mine], train.values[mine], strict=True)), 10**6, among=truth
+            dict(zip(train.items[mine], train.values[mine], strict=True)), 10**6, among=[*truth]
         )
         fitted = full.predict([(user, item) for item in top.item])
         errors.append(np.array([top.rating, fitted]) - [truth[item] for item in top.item])
@@ -76,3 +76,13 @@ def test_update_comes_close_to_a_full_fit(name, by_user):
     fresh = rating_errors(model.update(late), test).rmse
     assert fresh < min(stale, rating_errors(full, test).rmse + 0.01)
     assert ranking_scores(model, test).model.ndcg > ranking_scores(full, test).model.ndcg - 0.01
+
+
+@pytest.mark.parametrize("side", [0, 1], ids=["users", "items"])
+def test_unseen_ids_are_predicted_without_bias_and_with_honest_intervals(side):
+    data = columns("ml-latest-small")
+    held_out = data[side] % 10 == 3
+    train, test = (fx.Ratings.from_arrays(*(c[s] for c in data)) for s in (~held_out, held_out))
+    predicted, std = fx.Recommender(rank_by="rating").fit(train).predict(test, return_std=True)
+    assert abs(np.mean(predicted - test.values)) < 0.1
+    assert np.mean(np.abs(predicted - test.values) < 1.645 * std) >= 0.85

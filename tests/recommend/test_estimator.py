@@ -69,9 +69,9 @@ def damaged(value):
 def test_every_entry_of_a_saved_state_is_checked(fitted):
     state = fitted._to_state()
     cases = [(name, bad) for name, value in state.items() for bad in damaged(value)]
-    cases += [(name, state[name][1:]) for name in state if "table" in name or "counts" in name]
+    cases += [(name, state[name][1:]) for name in state if "vectors" in name or "counts" in name]
     cases += [("rated_items", state["rated_items"] + 1), ("item_ids", state["item_ids"][::-1])]
     for name, bad in cases:
         if (name, bad is None) != ("id_columns", True):
-            with pytest.raises(ValueError, match=r"must|impossible"):
+            with pytest.raises((TypeError, ValueError), match=r"must|impossible"):
                 fx.Recommender()._restore(state | {name: bad}, 2)

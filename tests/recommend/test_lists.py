@@ -216,3 +216,32 @@ def test_results_convert_to_frames(fitted):
     assert top.to_arrow().to_pydict() == expected
     assert fitted.recommend([]).to_polars().schema == top.to_polars().schema
     assert fitted.recommend_for({}, 2).to_polars()["user"].to_list() == [None, None]
+
+
+def test_among_may_give_each_user_their_own_candidates(fitted):
+    own = {6: ["i200", "i010", "i033"], 3: ["i005", "i006"], -1: "i007"}
+    expected = {
+        user: fitted.recommend(user, among=items, include_rated=True).item.tolist()
+        for user, items in own.items()
+    }
+    assert lists_of(fitted.recommend(among=own, include_rated=True)) == expected
+    top = fitted.recommend([9, 3, 6], 2, among=own, exclude={3: ["i005"]}, include_rated=True)
+    assert lists_of(top) == {3: ["i006"], 6: expected[6][:2]}
+    with pytest.raises(TypeError, match="mapping"):
+        fitted.recommend_for({}, among=own)
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("include_rated", lambda rec: rec.recommend(3, include_rated="no")),
+        ("include_rated", lambda rec: rec.recommend_batches(3, include_rated=1)),
+        ("include_rated", lambda rec: rec.recommend_for({}, include_rated=None)),
+        ("return_std", lambda rec: rec.predict([(3, "i001")], return_std="no")),
+        ("progress", lambda rec: fx.Recommender().fit(rec.ratings_, progress="no")),
+        ("n", lambda rec: rec.recommend(3, n=2.5)),
+    ],
+)
+def test_options_of_the_wrong_kind_are_refused(fitted, name, call):
+    with pytest.raises(TypeError, match=f"{name} must be"):
+        call(fitted)

@@ -82,7 +82,7 @@ def test_unseen_ids_get_the_baseline(solver, generated):
     assert np.corrcoef(for_stranger, means)[0, 1] > 0.9
     assert model.predict([(-1, "new")])[0] == pytest.approx(means.mean(), abs=0.35)
     errors = rating_errors(model, from_arrays([0, 0, -1, -1], ["i001", "?", "i001", "?"], [3] * 4))
-    assert errors[2:] == (4, 3, 1, 1)
+    assert errors[2:] == (4, 3, 1, 1, np.isin("i001", train.items[train.users == 0]))
 
 
 @each_solver

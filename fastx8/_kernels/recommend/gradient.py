@@ -8,7 +8,6 @@ import numpy as np
 
 from fastx8._kernels.arrays import read_only
 from fastx8._kernels.ratings.grouping import SparseRows, group, offsets_from, transpose
-from fastx8._kernels.recommend.tables import split_rows
 from fastx8._kernels.runtime import claim, helper, inline, kernel, prange, static, thread_count
 from fastx8._kernels.runtime.tiles import row_totals
 from fastx8._kernels.runtime.vectors import (
@@ -30,6 +29,9 @@ _AHEAD = 32
 _LEAST_PANEL = 2048
 # A visit to a row has a fixed cost, so on average it must find this many ratings in the panel.
 _LEAST_RUN = 128
+# A row costs as much as this many ratings, and a task is worth starting for this many.
+_ROW_COST, _LEAST_TASK = 16, 4000
+_MOST_TASKS = 512
 
 
 @inline
@@ -101,7 +103,7 @@ def _rows_gradient(
             even, squared_errors = fma(a, error, even), squared_errors + error * error
         squared_factors += total(products(x, x, 4))
         store(out, row * k, fma(even + odd, step, load(base, row * k, k) * keep))
-    # Both sides see every error, so each claims half.
+    # Each error is met from both sides, so each side adds half of its cost.
     return (total(squares) + squared_errors) / 4 + reg * squared_factors / 2
 
 
@@ -174,6 +176,17 @@ def _in_panels(rows: SparseRows, n_partners: int) -> SparseRows:
     return group(keys, np.arange(n_panels * n_rows), rows.partners, rows.values)
 
 
+def _split_rows(counts: np.ndarray) -> np.ndarray:
+    """(n_tasks, 2): ranges of rows of about equal work, the heaviest first.
+
+    They depend on the data alone, so sums taken task by task are the same on any thread count.
+    """
+    work = offsets_from(counts + _ROW_COST)
+    n_tasks = min(max(work[-1] // _LEAST_TASK, 1), _MOST_TASKS)
+    cuts = np.unique(work.searchsorted(np.linspace(0, work[-1], n_tasks + 1)))
+    return np.column_stack([cuts[:-1], cuts[1:]])[np.argsort(-np.diff(work[cuts]), kind="stable")]
+
+
 class Objective:
     """The cost on one set of ratings, with its work split once."""
 
@@ -181,7 +194,7 @@ class Objective:
         n_users = by_user.offsets.size - 1
         sides = _in_panels(transpose(by_user, n_items), n_users), _in_panels(by_user, n_items)
         counts = sides[0].counts().reshape(-1, n_items), sides[1].counts().reshape(-1, n_users)
-        ranges = [split_rows(offsets_from(c.sum(axis=0) // len(c)), 24, 400) for c in counts]
+        ranges = [_split_rows(c.sum(axis=0) // len(c)) for c in counts]
         self._rows, self._n_panels = tuple(zip(*sides, strict=True)), max(map(len, counts))
         self._tasks = np.concatenate(
             [np.insert(r, 0, side, axis=1) for side, r in enumerate(ranges)]

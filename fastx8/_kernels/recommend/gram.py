@@ -1,13 +1,14 @@
 """One row's normal equations, summed over its ratings in register tiles.
 
-Each rating gives the vector gain · (partner's factors, 1, rating - partner's bias). The lower
-triangle of their Gram matrix holds the equations, the right-hand side (row k + 1) and the sum of
-squared targets (its last entry).
+Each rating gives the vector (partner's k factors, 1, rating - partner's bias), times the root of
+the partner's noise weight. The lower triangle of their Gram matrix holds the equations, the
+right-hand side (row k + 1) and the sum of squared targets (its last entry).
 """
 
 import numpy as np
 
 from fastx8._kernels.arrays import read_only
+from fastx8._kernels.recommend.tables import Embeddings, pack
 from fastx8._kernels.runtime import inline, kernel
 from fastx8._kernels.runtime.tiles import add_outer, repeat
 from fastx8._kernels.runtime.vectors import LANES32, at, fma, load, prefetch, splat, store
@@ -37,12 +38,12 @@ def _stage(
     for n in range(count):
         upcoming = at(partners, min(start + n + _AHEAD, partners.size - 1)) * width
         source = at(partners, start + n) * width
-        gain = at(table, source + k + 1)
+        root = at(table, source + k + 1)
         for column in range(0, width, LANES32):
             prefetch(table, upcoming + column)
-            store(staged, n * width + column, load(table, source + column, LANES32) * gain)
-        target = (at(values, start + n) - at(table, source + k)) * gain
-        store(staged, n * width + k, splat(gain, 1))
+            store(staged, n * width + column, load(table, source + column, LANES32) * root)
+        target = (at(values, start + n) - at(table, source + k)) * root
+        store(staged, n * width + k, splat(root, 1))
         store(staged, n * width + k + 1, splat(target, 1))
 
 
@@ -113,13 +114,13 @@ def _sum_table(
     sum_gram(rows, zeros, 0, rows.size, table, k, staged, gram, 0)
 
 
-def table_gram(table: np.ndarray, n_rows: int, n_factors: int) -> np.ndarray:
-    """(W, W): the lower triangle of FᵀF over a table's first rows, and zeros beyond the factors.
+def factor_gram(embeddings: Embeddings) -> np.ndarray:
+    """(k, k): FᵀWF, for the factors F and the noise weights W.
 
-    BLAS would do, but its threads would fight the kernels' for the cores.
+    BLAS would do, but its idle threads would take cores from the kernel that runs next.
     """
+    table, k = pack(embeddings), embeddings.n_factors
     gram = np.zeros((table.shape[1],) * 2, np.float32)
-    rows, zeros = np.arange(n_rows, dtype=np.int32), np.zeros(n_rows, np.float32)
-    _sum_table(read_only(rows), read_only(zeros), table, n_factors, gram)
-    gram[n_factors:] = 0
-    return np.tril(gram)
+    rows, zeros = np.arange(len(table), dtype=np.int32), np.zeros(len(table), np.float32)
+    _sum_table(read_only(rows), read_only(zeros), table, k, gram)
+    return np.tril(gram[:k, :k]) + np.tril(gram[:k, :k], -1).T

@@ -1,4 +1,4 @@
-"""Stochastic gradient descent over a grid of rating blocks.
+"""Stochastic gradient descent over a grid of rating blocks (Gemulla et al. 2011).
 
 Users and items are each cut into bands. The blocks on one diagonal of the grid share no user and no
 item, so threads take them in any order and the result is always the same.
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.recommend.tables import Embeddings, aligned_zeros, padded
 from fastx8._kernels.runtime import claim, helper, inline, kernel, prange, static
 from fastx8._kernels.runtime.vectors import (
     LANES32,
@@ -42,17 +43,11 @@ class Grid(NamedTuple):
 
 @helper
 def _fill_band(
-    offsets: np.ndarray,
-    partners: np.ndarray,
-    ratings: np.ndarray,
-    first: int,
-    last: int,
-    item_bands: np.ndarray,
-    starts: np.ndarray,
-    users: np.ndarray,
-    items: np.ndarray,
-    values: np.ndarray,
+    by_user: tuple, user_edges: np.ndarray, item_bands: np.ndarray, grid: tuple, user_band: int
 ) -> None:
+    offsets, partners, ratings = by_user
+    starts, (users, items, values) = grid[0][user_band], grid[1:]
+    first, last = user_edges[user_band], user_edges[user_band + 1]
     for entry in range(offsets[first], offsets[last]):
         starts[at(item_bands, at(partners, entry)) + 1] += 1
     starts[0] = offsets[first]
@@ -65,30 +60,14 @@ def _fill_band(
             band = at(item_bands, at(partners, entry))
             place = cursors[band]
             cursors[band] += np.uint64(1)
-            users[place], items[place], values[place] = (
-                user,
-                at(partners, entry),
-                at(ratings, entry),
-            )
+            users[place], items[place] = user, at(partners, entry)
+            values[place] = at(ratings, entry)
 
 
-@kernel(lambda offsets, partners, *_: partners.size // 20)
-def _fill(
-    offsets: np.ndarray,
-    partners: np.ndarray,
-    ratings: np.ndarray,
-    user_edges: np.ndarray,
-    item_bands: np.ndarray,
-    starts: np.ndarray,
-    users: np.ndarray,
-    items: np.ndarray,
-    values: np.ndarray,
-) -> None:
-    for band in prange(len(starts)):
-        first, last = user_edges[band], user_edges[band + 1]
-        _fill_band(
-            offsets, partners, ratings, first, last, item_bands, starts[band], users, items, values
-        )
+@kernel(lambda by_user, *_: by_user[1].size // 20)
+def _fill(by_user: tuple, user_edges: np.ndarray, item_bands: np.ndarray, grid: tuple) -> None:
+    for band in prange(user_edges.size - 1):
+        _fill_band(by_user, user_edges, item_bands, grid, band)
 
 
 def build_grid(by_user: SparseRows, item_counts: np.ndarray, n_bands: int) -> Grid:
@@ -99,7 +78,7 @@ def build_grid(by_user: SparseRows, item_counts: np.ndarray, n_bands: int) -> Gr
     item_bands = np.minimum(midpoints * n_bands // size, n_bands - 1).astype(np.uint8)
     columns = (np.empty(size, dtype) for dtype in (np.int32, np.int32, np.float32))
     grid = Grid(np.zeros((n_bands, n_bands + 1), np.int64), *columns)
-    _fill(*by_user, user_edges, item_bands, *grid)
+    _fill(by_user[:], user_edges, item_bands, grid[:])
     return grid
 
 
@@ -116,18 +95,14 @@ def _move_bias(extras: np.ndarray, row: int, push: np.float32, rate: np.float32)
 def _run_diagonal(
     queue: np.ndarray,
     shift: int,
-    starts: np.ndarray,
-    users: np.ndarray,
-    items: np.ndarray,
-    values: np.ndarray,
-    user_factors: np.ndarray,
-    item_factors: np.ndarray,
-    user_extras: np.ndarray,
-    item_extras: np.ndarray,
+    grid: tuple,
+    tables: tuple,
     rate: np.float32,
     errors: np.ndarray,
     width: int,
 ) -> None:
+    starts, users, items, values = grid
+    user_factors, item_factors, user_extras, item_extras = tables
     n_bands, misses = len(starts), np.empty(_STRANDS, np.float32)
     for band in claim(queue, n_bands):
         item_band = (band + shift) % n_bands
@@ -164,55 +139,48 @@ def _run_diagonal(
         errors[band] += squared
 
 
-@kernel(lambda queues, shifts, starts, users, *_: users.size * (len(starts) - 1))
+@kernel(lambda queues, shifts, grid, *_: grid[1].size * (shifts.size - 1))
 def _run_epoch(
     queues: np.ndarray,
     shifts: np.ndarray,
-    starts: np.ndarray,
-    users: np.ndarray,
-    items: np.ndarray,
-    values: np.ndarray,
-    user_factors: np.ndarray,
-    item_factors: np.ndarray,
-    user_extras: np.ndarray,
-    item_extras: np.ndarray,
+    grid: tuple,
+    tables: tuple,
     rate: np.float32,
     errors: np.ndarray,
     width: int,
 ) -> None:
     for shift in shifts:
         queue = queues[shift]
-        for _ in prange(len(starts)):
-            _run_diagonal(
-                queue,
-                shift,
-                starts,
-                users,
-                items,
-                values,
-                user_factors,
-                item_factors,
-                user_extras,
-                item_extras,
-                rate,
-                errors,
-                width,
-            )
+        for _ in prange(shifts.size):
+            _run_diagonal(queue, shift, grid, tables, rate, errors, width)
+
+
+class SgdTable:
+    """The users or the items during descent, with their penalties for each rating."""
+
+    def __init__(
+        self, factors: np.ndarray, factor_penalties: np.ndarray, bias_penalties: np.ndarray
+    ) -> None:
+        n_rows, self.n_factors = factors.shape
+        self.factors = aligned_zeros(n_rows, padded(self.n_factors))
+        self.factors[:, : self.n_factors] = factors
+        # The bias, the two penalties and one float of padding share a cache line.
+        self.extras = aligned_zeros(n_rows, 4)
+        self.extras[:, 1], self.extras[:, 2] = factor_penalties, bias_penalties
+
+    def embeddings(self) -> Embeddings:
+        """A copy, with one more row of zeros."""
+        rows = Embeddings.zeros(len(self.factors) + 1, self.n_factors)
+        rows.factors[:-1], rows.biases[:-1] = self.factors[:, : self.n_factors], self.extras[:, 0]
+        return rows
 
 
 def run_epoch(
-    grid: Grid,
-    shifts: np.ndarray,
-    factors: tuple[np.ndarray, ...],
-    extras: tuple[np.ndarray, ...],
-    rate: float,
+    grid: Grid, shifts: np.ndarray, users: SgdTable, items: SgdTable, rate: float
 ) -> float:
-    """Visit the diagonals in the order `shifts`, and return the sum of the squared errors met.
-
-    Both pairs are (users, items). A row of `extras` is the bias, the penalty per rating on the
-    factors, that on the bias, and one float of padding.
-    """
+    """Visit the diagonals in the order `shifts`, and return the sum of the squared errors met."""
     queues, errors = np.zeros((shifts.size, 1), np.int64), np.zeros(shifts.size)
-    width = static(factors[0].shape[1])
-    _run_epoch(queues, shifts, *grid, *factors, *extras, np.float32(rate), errors, width)
+    tables = users.factors, items.factors, users.extras, items.extras
+    width = static(users.factors.shape[1])
+    _run_epoch(queues, shifts, grid[:], tables, np.float32(rate), errors, width)
     return float(errors.sum())

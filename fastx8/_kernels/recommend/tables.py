@@ -1,28 +1,50 @@
-"""The float32 table that holds one side of a model, users or items, and the split of its work.
-
-With k factors, a row is k factors, a bias at column k, a gain at column k + 1, and zeros up to a
-whole number of registers. The gain is the square root of the weight of that row's ratings.
-"""
+"""Users' or items' vectors as models hold them, and padded for kernels that read them at random."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.runtime import kernel
-from fastx8._kernels.runtime.vectors import LANES32, LANES64, convert, fma, load, store
+from fastx8._kernels.runtime import helper, inline, kernel
+from fastx8._kernels.runtime.vectors import LANES32, LANES64, convert, fma, load, load_first, store
 
+MAX_FACTORS = 256
 # CPUs fetch cache lines in pairs.
 _ALIGNMENT_FLOATS = 32
-_LEAST_TASK_WORK = 100_000
-_MOST_TASKS = 512
+
+
+class Embeddings(NamedTuple):
+    """The users or the items of a factor model, a row each, in float32."""
+
+    vectors: np.ndarray  # (n, n_factors + 1): the factors, then the bias
+    noise_weights: np.ndarray  # (n,): how much each row's ratings count; 1 is usual
+
+    @classmethod
+    def zeros(cls, n_rows: int, n_factors: int) -> "Embeddings":
+        return cls(np.zeros((n_rows, n_factors + 1), np.float32), np.ones(n_rows, np.float32))
+
+    @property
+    def n_factors(self) -> int:
+        return self.vectors.shape[1] - 1
+
+    @property
+    def factors(self) -> np.ndarray:
+        return self.vectors[:, :-1]
+
+    @property
+    def biases(self) -> np.ndarray:
+        return self.vectors[:, -1]
+
+    def take(self, rows: np.ndarray) -> "Embeddings":
+        return Embeddings(self.vectors.take(rows, axis=0), self.noise_weights.take(rows))
+
+    def copy(self) -> "Embeddings":
+        return Embeddings(self.vectors.copy(), self.noise_weights.copy())
 
 
 def padded(n_columns: int) -> int:
+    """Round up to whole registers."""
     return -(-n_columns // LANES32) * LANES32
-
-
-def table_width(n_factors: int) -> int:
-    return padded(n_factors + 2)
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
@@ -33,39 +55,47 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     return spare[start : start + size].reshape(shape)
 
 
-def aligned_copy(table: np.ndarray) -> np.ndarray:
-    copy = aligned_zeros(*table.shape)
-    copy[:] = table
-    return copy
+@helper
+def scratch(size: int) -> np.ndarray:
+    """`aligned_zeros` inside a kernel."""
+    spare = np.zeros(size + _ALIGNMENT_FLOATS, np.float32)
+    start = -(np.int64(spare.ctypes.data) // 4) % _ALIGNMENT_FLOATS
+    return spare[start : start + size]
 
 
-def new_table(n_rows: int, n_factors: int) -> np.ndarray:
-    table = aligned_zeros(n_rows, table_width(n_factors))
-    table[:, n_factors + 1] = 1
+@inline
+def copy_floats(source: np.ndarray, start: int, target: np.ndarray, place: int, count: int) -> None:
+    """Copy between flat positions, writing nothing past `count`."""
+    if count < LANES32:
+        for j in range(count):
+            store(target, place + j, load(source, start + j, 1))
+        return
+    for j in range(0, count - LANES32, LANES32):
+        store(target, place + j, load(source, start + j, LANES32))
+    store(target, place + count - LANES32, load(source, start + count - LANES32, LANES32))
+
+
+def pack(embeddings: Embeddings) -> np.ndarray:
+    """A table whose rows hold the vector, the root of the noise weight, and padding."""
+    n_rows, size = embeddings.vectors.shape
+    table = aligned_zeros(n_rows, padded(size + 1))
+    table[:, :size] = embeddings.vectors
+    np.sqrt(embeddings.noise_weights, out=table[:, size])
     return table
 
 
 @kernel()
-def column_moments(table: np.ndarray, moments: np.ndarray) -> None:
-    """Add each column's sum to `moments[0]` and its sum of squares to `moments[1]`, in float64."""
-    width = table.shape[1]
-    for row in range(len(table)):
-        for column in range(0, width, LANES64):
-            x = convert(load(table, row * width + column, LANES64), np.float64)
-            store(moments, column, load(moments, column, LANES64) + x)
-            store(moments, width + column, fma(x, x, load(moments, width + column, LANES64)))
+def _add_moments(vectors: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
+    size = vectors.shape[1]
+    for row in range(len(vectors)):
+        for j in range(0, size, LANES64):
+            x = convert(load_first(vectors, row * size + j, size - j, LANES64), np.float64)
+            store(sums, j, load(sums, j, LANES64) + x)
+            store(squares, j, fma(x, x, load(squares, j, LANES64)))
 
 
-def split_rows(offsets: np.ndarray, entry_work: int, row_work: int) -> np.ndarray:
-    """(n_tasks, 2): ranges of rows of about equal work, the heaviest first.
-
-    They depend on the data alone, so sums taken task by task are the same on any thread count.
-    """
-    n_rows = offsets.size - 1
-    # Rows are solved a register's lanes at a time.
-    edges = np.minimum(np.arange(0, n_rows + LANES32, LANES32), n_rows)
-    work = offsets[edges] * float(entry_work) + edges * float(row_work)
-    n_tasks = int(min(max(work[-1] // _LEAST_TASK_WORK, 1), _MOST_TASKS))
-    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], n_tasks + 1)))
-    heaviest_first = np.argsort(-np.diff(work[cuts]), kind="stable")
-    return np.column_stack([edges[cuts[:-1]], edges[cuts[1:]]])[heaviest_first]
+def column_moments(vectors: np.ndarray) -> np.ndarray:
+    """(2, n_columns): each column's sum and sum of squares, in float64."""
+    moments = np.zeros((2, padded(vectors.shape[1])))
+    _add_moments(vectors, *moments)
+    return moments[:, : vectors.shape[1]]

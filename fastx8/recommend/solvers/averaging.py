@@ -1,74 +1,78 @@
 """The mean of many factorisations of the same ratings.
 
 Rotating both sides' factors changes no prediction, so a long chain slowly turns, and a plain mean
-of its factors would shrink. Each window of sweeps is turned back onto the earlier ones first.
+of its factors would shrink. Each window of sweeps is first turned back onto the earlier ones, by
+orthogonal Procrustes (Schönemann 1966).
 """
 
 import numpy as np
 
-from fastx8._kernels.recommend.tables import aligned_zeros
-from fastx8.recommend.factors import Side
+from fastx8._kernels.recommend.tables import Embeddings
+from fastx8.recommend.factors import Factorisation, Prior
 
 _WINDOW = 120
 
 
-def _turned_onto(sides: list[Side], reference: list[Side], k: int) -> list[Side]:
+def _arrays(model: Factorisation) -> list[np.ndarray]:
+    parts = (part for group in (*model.sides, *model.priors) for part in group)
+    return [part for part in parts if isinstance(part, np.ndarray)]
+
+
+def _scaled(model: Factorisation, factor: float) -> Factorisation:
+    sides = (Embeddings(*(array * factor for array in side)) for side in model.sides)
+    priors = (
+        Prior(mean * factor, precision * factor, growth, link if link is None else link * factor)
+        for mean, precision, growth, link in model.priors
+    )
+    return Factorisation(tuple(sides), tuple(priors), model.noise_precision * factor)
+
+
+def _added(total: Factorisation, model: Factorisation) -> Factorisation:
+    """The sum, in the arrays of `total`."""
+    for sums, array in zip(_arrays(total), _arrays(model), strict=True):
+        sums += array
+    return total._replace(noise_precision=total.noise_precision + model.noise_precision)
+
+
+def _turned_onto(model: Factorisation, reference: Factorisation) -> Factorisation:
+    # einsum, unlike BLAS, rounds the same way on any number of threads.
     overlap = sum(
-        np.einsum("ri,rj->ij", own.table[:, :k], other.table[:, :k], dtype=float)
-        for own, other in zip(sides, reference, strict=True)
+        np.einsum("ri,rj->ij", own.factors, other.factors, dtype=float)
+        for own, other in zip(model.sides, reference.sides, strict=True)
     )
     left, _, right = np.linalg.svd(overlap)
-    rotation = np.eye(sides[0].precision.size, dtype=np.float32)
-    rotation[:k, :k] = left @ right
-    return [
-        side._replace(
-            table=np.einsum("ri,ij->rj", side.table, rotation),
-            precision=np.einsum("i,ij->j", side.precision, rotation**2),
-            link=np.einsum("ri,ij->rj", side.link, rotation),
+    rotation = np.eye(model.n_factors + 1, dtype=np.float32)
+    rotation[:-1, :-1] = left @ right  # the bias stays as it is
+
+    def turn(vectors: np.ndarray, by: np.ndarray = rotation) -> np.ndarray:
+        return np.einsum("...i,ij->...j", vectors, by)
+
+    sides = (Embeddings(turn(vectors), weights.copy()) for vectors, weights in model.sides)
+    priors = (
+        Prior(
+            turn(mean), turn(precision, rotation**2), growth, link if link is None else turn(link)
         )
-        for side in sides
-    ]
-
-
-def _arrays(sides: list[Side]) -> list[np.ndarray]:
-    return [array for side in sides for array in (side.table, side.precision, side.link)]
-
-
-def _add_to(sums: list[Side], sides: list[Side]) -> None:
-    for total, array in zip(_arrays(sums), _arrays(sides), strict=True):
-        total += array
-
-
-def _scaled(sides: list[Side], factor: float) -> list[Side]:
-    return [
-        side._replace(
-            table=np.multiply(side.table, factor, out=aligned_zeros(*side.table.shape)),
-            precision=side.precision * factor,
-            link=side.link * factor,
-        )
-        for side in sides
-    ]
+        for mean, precision, growth, link in model.priors
+    )
+    return Factorisation(tuple(sides), tuple(priors), model.noise_precision)
 
 
 class RunningMean:
-    def __init__(self, n_factors: int) -> None:
-        self.n_factors, self.count = n_factors, 0
-        self._window: list[Side] = []
-        self._earlier: list[Side] = []
+    def __init__(self, first: Factorisation) -> None:
+        self._count, self._window = 1, _scaled(first, 1)
+        self._earlier: Factorisation | None = None
 
-    def add(self, sides: list[Side]) -> None:
-        if self.count % _WINDOW:
-            _add_to(self._window, sides)
+    def add(self, model: Factorisation) -> None:
+        if self._count % _WINDOW:
+            self._window = _added(self._window, model)
         else:
-            self._earlier, self._window = self._sums(), _scaled(sides, 1)
-        self.count += 1
+            self._earlier, self._window = self._total(), _scaled(model, 1)
+        self._count += 1
 
-    def _sums(self) -> list[Side]:
-        if not self._earlier:
+    def _total(self) -> Factorisation:
+        if self._earlier is None:
             return self._window
-        sums = _turned_onto(self._window, self._earlier, self.n_factors)
-        _add_to(sums, self._earlier)
-        return sums
+        return _added(_turned_onto(self._window, self._earlier), self._earlier)
 
-    def mean(self) -> list[Side]:
-        return _scaled(self._sums(), 1 / self.count)
+    def mean(self) -> Factorisation:
+        return _scaled(self._total(), 1 / self._count)

@@ -4,20 +4,22 @@ import numpy as np
 
 from fastx8._base.checks import require_memory
 from fastx8.recommend.factors import Factorisation
-from fastx8.recommend.settings import Settings
+from fastx8.recommend.settings import FitSettings
 from fastx8.recommend.training_set import TrainingSet
 
-# With a bias and a gain, 14 and 30 factors fill one and two cache lines.
+# With a bias and a noise weight, 14 and 30 factors fill one and two cache lines.
 _FEW_FACTORS, _MANY_FACTORS = 14, 30
 _MANY_RATINGS = 300_000
-_TABLES_HELD = 8
+# The most copies of the factors that a solver holds.
+_COPIES_HELD = 8
 
 
 class Solver:
     # Sweeps without a better validation RMSE before stopping; None where more sweeps never hurt.
     patience: int | None = 3
+    learning_rate: float | None = None
 
-    def __init__(self, data: TrainingSet, settings: Settings) -> None:
+    def __init__(self, data: TrainingSet, settings: FitSettings) -> None:
         self.data = data
         self.rng = np.random.default_rng(settings.seed)
         self.n_ratings = int(data.counts[0].sum())
@@ -26,7 +28,7 @@ class Solver:
         self.sweeps_done = 0
         n_rows = sum(map(len, data.counts))
         require_memory(
-            _TABLES_HELD * 4 * (self.n_factors + 2) * n_rows,
+            _COPIES_HELD * 4 * self.n_factors * n_rows,
             f"fitting n_factors={self.n_factors} for {n_rows:,} users and items",
         )
 
@@ -43,12 +45,12 @@ class Solver:
         )
         return round(float(np.exp(sweeps)))
 
-    def scatter(self, factors: np.ndarray, counts: np.ndarray, spread: float) -> None:
-        """Start the factors of rows with ratings at random, to break their symmetry."""
-        noise = self.rng.standard_normal((counts.size, self.n_factors), np.float32)
-        noise *= spread
-        noise[counts == 0] = 0
-        factors[: counts.size, : self.n_factors] = noise
+    def random_factors(self, counts: np.ndarray, spread: float) -> np.ndarray:
+        """A start that breaks the factors' symmetry. Rows without ratings stay at zero."""
+        factors = self.rng.standard_normal((counts.size, self.n_factors), np.float32)
+        factors *= spread
+        factors[counts == 0] = 0
+        return factors
 
     def sweep(self) -> float:
         """Improve the model once, and return the cost in squared rating units."""

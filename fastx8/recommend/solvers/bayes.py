@@ -1,15 +1,17 @@
-"""Gibbs sampling with learned priors, the who-rated-what link and a noise weight for each row."""
+"""Bayesian matrix factorisation by Gibbs sampling (Salakhutdinov and Mnih 2008).
+
+Beyond the paper, it learns a link from who rated what, and a noise weight for each row.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from fastx8._kernels.recommend.link import Link, reach_of
+from fastx8._kernels.recommend.link import Link, link_norms
 from fastx8._kernels.recommend.row_solve import RowPrior
-from fastx8._kernels.recommend.tables import aligned_zeros, column_moments, new_table, table_width
-from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Side
-from fastx8.recommend.settings import Settings
+from fastx8._kernels.recommend.tables import Embeddings, column_moments
+from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Prior
+from fastx8.recommend.settings import FitSettings
 from fastx8.recommend.solvers.averaging import RunningMean
 from fastx8.recommend.solvers.base import Solver
 from fastx8.recommend.training_set import TrainingSet
@@ -22,87 +24,75 @@ _NOISE_PRIOR = 1.0, 1.0
 
 
 def _draw_precision(
-    rng: np.random.Generator, prior: tuple[float, float], count: Any, squares: Any
+    rng: np.random.Generator,
+    prior: tuple[float, float],
+    count: int | np.ndarray,
+    squares: float | np.ndarray,
 ) -> np.ndarray:
     """The precision of `count` zero-mean normal values whose squares sum to `squares`."""
     shape = prior[0] + count / 2
     return rng.standard_gamma(shape, np.shape(squares)) / (prior[1] + squares / 2)
 
 
-def _moments(table: np.ndarray, size: int) -> np.ndarray:
-    moments = np.zeros((2, table.shape[1]))
-    column_moments(table, moments)
-    return moments[:, :size]
-
-
 class _Chain:
-    """The sampler's state for one side, and its sums over the kept sweeps."""
+    """The sampler's state for one side."""
 
     def __init__(self, counts: np.ndarray, n_partners: int, n_factors: int) -> None:
-        self.counts, self.n_factors = counts, n_factors
-        width = table_width(n_factors)
-        self.draws, self.means = (new_table(counts.size + spare, n_factors) for spare in (0, 1))
-        self.prior_means, self.residuals = (aligned_zeros(counts.size, width) for _ in range(2))
-        self.link = aligned_zeros(n_partners, width)
-        self.reach = reach_of(counts)
-        self.ones = np.ones(counts.size, np.float32)
-        self.weights = self.ones
-        self.centre = np.zeros(width, np.float32)
-        # Precisions move slowly on sparse data, so they start where real ratings put them: the
+        self.counts, self.norms = counts, link_norms(counts)
+        self.draws = Embeddings.zeros(counts.size, n_factors)
+        # Each row's mean given the other side. The model averages these: they vary less than draws.
+        self.means = Embeddings.zeros(counts.size + 1, n_factors)
+        # Between `draw_prior` and `after_scan`, this holds the draws less their prior means.
+        self.prior_means = np.zeros_like(self.draws.vectors)
+        self.link = Embeddings.zeros(n_partners, n_factors).vectors
+        # Precisions move slowly on sparse data, so they start where the public sets put them: the
         # factors together explain about a seventh of the variance, however many they are.
-        self.precisions = np.full((2, width), 5.3 * math.sqrt(n_factors), np.float32)
-        self.precisions[:, n_factors] = 8
+        start = Prior.ridge(n_factors, 5.3 * math.sqrt(n_factors), 8)
+        self.centre, self.precision = start.mean, start.precision
+        self.link_precision = start.precision.copy()
 
     def row_prior(self, noise_precision: float) -> RowPrior:
-        weights = self.weights * np.float32(noise_precision)
-        return RowPrior(self.prior_means, self.precisions[0], self.ones, weights, self.link[:0])
+        weights = self.draws.noise_weights * np.float32(noise_precision)
+        return RowPrior(self.prior_means, self.precision, np.ones_like(weights), weights)
 
     def draw_weights(self, rng: np.random.Generator, scaled_errors: np.ndarray) -> None:
         weights = _draw_precision(rng, _WEIGHT_PRIOR, self.counts, scaled_errors)
-        self.weights = weights.astype(np.float32)
-        self.draws[:, self.n_factors + 1] = self.means[:-1, self.n_factors + 1] = np.sqrt(
-            self.weights
-        )
+        self.draws.noise_weights[:] = self.means.noise_weights[:-1] = weights
 
     def draw_prior(self, rng: np.random.Generator) -> Link:
-        """Draw each column's centre and precisions, and return the link for its scan."""
-        size, n_rows = self.n_factors + 1, self.counts.size
-        np.subtract(self.draws, self.prior_means, out=self.residuals)
-        sums, squares = _moments(self.residuals, size)
-        centre, precision = self.centre[:size], self.precisions[0, :size]
+        """Draw each column's centre and precision, and return the link for its scan."""
+        residuals = np.subtract(self.draws.vectors, self.prior_means, out=self.prior_means)
+        (sums, squares), n_rows = column_moments(residuals), self.counts.size
         # The centre has a standard normal prior.
-        certainty = n_rows * precision + 1
-        move = (precision * sums - centre) / certainty + rng.standard_normal(size) / certainty**0.5
-        centre += move
-        self.residuals[:, :size] -= move.astype(np.float32)
+        certainty = n_rows * self.precision + 1
+        move = (self.precision * sums - self.centre) / certainty
+        move += rng.standard_normal(move.size) / np.sqrt(certainty)
+        self.centre += move
+        residuals -= move.astype(np.float32)
         squares = np.maximum(squares - 2 * move * sums + n_rows * move**2, 0)
-        precision[:] = _draw_precision(rng, _PRECISION_PRIOR, n_rows, squares)
-        return Link(
-            self.reach, self.residuals, self.link, self.precisions, int(rng.integers(2**31))
-        )
+        self.precision[:] = _draw_precision(rng, _PRECISION_PRIOR, n_rows, squares)
+        precisions = np.array([self.precision, self.link_precision])
+        return Link(self.norms, residuals, self.link, precisions, int(rng.integers(2**31)))
 
     def after_scan(self, rng: np.random.Generator) -> None:
-        np.subtract(self.draws, self.residuals, out=self.prior_means)
-        size = self.n_factors + 1
-        squares = _moments(self.link, size)[1]
-        self.precisions[1, :size] = _draw_precision(rng, _PRECISION_PRIOR, len(self.link), squares)
+        np.subtract(self.draws.vectors, self.prior_means, out=self.prior_means)
+        _, squares = column_moments(self.link)
+        self.link_precision[:] = _draw_precision(rng, _PRECISION_PRIOR, len(self.link), squares)
 
-    def state(self) -> Side:
-        """What the model averages: each row's conditional mean, which varies less than its draw."""
-        self.means[-1, : self.n_factors + 1] = self.centre[: self.n_factors + 1]
-        return Side(self.means, self.precisions[0], 0.0, self.link, self.link[:0])
+    def prior(self) -> Prior:
+        return Prior(self.centre, self.precision, link=self.link)
 
 
 class GibbsSampler(Solver):
     patience = None
 
-    def __init__(self, data: TrainingSet, settings: Settings) -> None:
+    def __init__(self, data: TrainingSet, settings: FitSettings) -> None:
         super().__init__(data, settings)
         self.chains = [
             _Chain(data.counts[side], data.counts[1 - side].size, self.n_factors)
             for side in (USERS, ITEMS)
         ]
-        self.scatter(self.chains[ITEMS].draws, data.counts[ITEMS], 0.1)
+        self.chains[ITEMS].draws.factors[:] = self.random_factors(data.counts[ITEMS], 0.1)
         self.burn_in = min(max(_BURN_IN, self.n_iter // 10), self.n_iter // 2)
         self.noise_precision = 2.0
 
@@ -115,11 +105,10 @@ class GibbsSampler(Solver):
             self.data.finish_scan(side)
             chain.after_scan(self.rng)
         prior, seed = chain.row_prior(self.noise_precision), int(self.rng.integers(2**31))
-        errors = self.data.solve(
-            side, partners.draws, self.n_factors, prior, chain.means[:-1], chain.draws, seed
-        )
+        means, draws = chain.means.vectors[:-1], chain.draws.vectors
+        errors = self.data.solve(side, partners.draws, prior, means, draws, seed)
         chain.draw_weights(self.rng, self.noise_precision * errors)
-        squares = (chain.weights * errors).sum(dtype=float)
+        squares = (chain.draws.noise_weights * errors).sum(dtype=float)
         self.noise_precision = float(
             _draw_precision(self.rng, _NOISE_PRIOR, self.n_ratings, squares)
         )
@@ -131,15 +120,13 @@ class GibbsSampler(Solver):
     def sweep(self) -> float:
         self._draw_side(USERS)
         squares = self._draw_side(ITEMS)
+        sides, priors = zip(*((chain.means, chain.prior()) for chain in self.chains), strict=True)
+        sample = Factorisation(sides, priors, self.noise_precision)
         if self.sweeps_done <= self.burn_in:
-            self.kept, self.noise_sum = RunningMean(self.n_factors), 0.0
-        self.kept.add([chain.state() for chain in self.chains])
-        self.noise_sum += self.noise_precision
+            self.kept = RunningMean(sample)
+        else:
+            self.kept.add(sample)
         return squares * self.data.scale.deviation**2 / 2
 
     def result(self) -> Factorisation:
-        users, items = self.kept.mean()
-        for side in (users, items):
-            # The scan carries the gain and padding columns along; they mean nothing.
-            side.precision[self.n_factors + 1 :] = side.link[:, self.n_factors + 1 :] = 0
-        return Factorisation((users, items), self.n_factors, self.noise_sum / self.kept.count)
+        return self.kept.mean()

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from fastx8._kernels.recommend.gradient import Objective
-from fastx8.recommend.factors import PINNED, Factorisation, Side
-from fastx8.recommend.settings import Settings
+from fastx8._kernels.recommend.tables import Embeddings
+from fastx8.recommend.factors import PINNED, Factorisation, Prior
+from fastx8.recommend.settings import FitSettings
 from fastx8.recommend.solvers.base import Solver
 from fastx8.recommend.training_set import LocalTrainingSet
 
@@ -16,7 +17,7 @@ _COURSE_RATE = 0.003
 class GradientDescent(Solver):
     patience = 30
 
-    def __init__(self, data: LocalTrainingSet, settings: Settings) -> None:
+    def __init__(self, data: LocalTrainingSet, settings: FitSettings) -> None:
         super().__init__(data, settings)
         ratings, scale = data.ratings, data.scale
         self.reg = 10.0 if settings.reg is None else settings.reg
@@ -57,10 +58,10 @@ class GradientDescent(Solver):
 
     def result(self) -> Factorisation:
         k, (mean, deviation, _, _) = self.n_factors, self.data.scale
-        users = Side.blank(len(self.users), k, self.reg / deviation, PINNED)
-        # An item's bias is its mean rating, which has no prior to speak of.
-        items = Side.blank(len(self.items), k, self.reg / deviation, 1e-3)
-        users.table[:-1, :k] = self.users / math.sqrt(deviation)
-        items.table[:-1, :k] = self.items / math.sqrt(deviation)
-        items.table[:-1, k] = (self.item_means - mean) / deviation
-        return Factorisation((users, items), k)
+        users, items = (Embeddings.zeros(counts.size + 1, k) for counts in self.data.counts)
+        users.factors[:-1] = self.users / math.sqrt(deviation)
+        items.factors[:-1] = self.items / math.sqrt(deviation)
+        items.biases[:-1] = (self.item_means - mean) / deviation
+        # Users have no bias. An item's is its mean rating, which has no prior to speak of.
+        priors = (Prior.ridge(k, self.reg / deviation, bias_reg) for bias_reg in (PINNED, 1e-3))
+        return Factorisation((users, items), tuple(priors))

@@ -1,0 +1,104 @@
+"""Taking new ratings into the rating model, by solving only the rows that they touch.
+
+Solving a row afresh would trade an average over many sweeps for one overfitted solution. So a row
+starts from where it is, and moves by what is new alone.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.recommend.link import link_norms
+from fastx8._kernels.recommend.predicting import predict_pairs
+from fastx8.recommend.factors import ITEMS, USERS, Factorisation
+from fastx8.recommend.merging import Merge
+from fastx8.recommend.rating_model import RatingModel
+
+# New users and new items may have rated only each other, so one round is not enough.
+_ROUNDS = 2
+
+
+def _targets(rows: SparseRows, entries: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each of the rows' ratings, its value if it is one of the sorted `entries`, else NaN."""
+    found = entries.searchsorted(rows.values).clip(max=entries.size - 1)
+    return np.where(entries[found] == rows.values, values[found], np.nan).astype(np.float32)
+
+
+def _apply_changes(
+    model: Factorisation, merge: Merge, entries: np.ndarray, changes: np.ndarray
+) -> None:
+    """Move the users by their changed ratings, and the items' biases by what is left.
+
+    The items' factors stay, so both moves are linear in the changes: a rating that is changed back
+    leaves the model as it was, however often that happens.
+    """
+    (users, by_user), (items, by_item) = merge.touched
+    user_side, item_side = model.sides
+    partners = item_side.copy()
+    partners.biases[:] = 0
+    targets = np.nan_to_num(_targets(by_user, entries, changes))
+    moves = np.zeros_like(user_side.vectors)
+    moves[users] = model.solve(USERS, users, by_user.with_values(targets), partners=partners)
+    user_side.vectors[users] += moves[users]
+
+    owners = items.repeat(by_item.counts())
+    explained = predict_pairs(moves, partners.vectors, by_item.partners, owners)
+    left = np.nan_to_num(_targets(by_item, entries, changes) - explained.astype(np.float32))
+    moves[:] = 0  # as partners, users without factors leave only the bias to solve for
+    partners = user_side._replace(vectors=moves)
+    item_side.vectors[items] += model.solve(
+        ITEMS, items, by_item.with_values(left), partners=partners
+    )
+
+
+def _link_shift(link: np.ndarray, rows: SparseRows, is_new: np.ndarray) -> np.ndarray:
+    """How far the rows' prior means move as they gain the entries that `is_new` marks."""
+    from scipy.sparse import csr_array
+
+    counts = rows.counts()
+    before, now = link_norms(rows.where(~is_new).counts()), link_norms(counts)
+    shares = now.repeat(counts) - np.where(is_new, 0, before.repeat(counts))
+    return csr_array((shares, rows.partners, rows.offsets), (counts.size, len(link))) @ link
+
+
+def _add_ratings(
+    model: Factorisation, merge: Merge, entries: np.ndarray, values: np.ndarray
+) -> None:
+    """Solve the touched rows around where they are, with new ratings beside their old ones.
+
+    The old ones stand in as the model's own predictions. So they hold a row in place as firmly as
+    before, without being counted twice.
+    """
+    problems = []
+    for side, (codes, rows) in enumerate(merge.touched):
+        own, other, prior = model.sides[side], model.sides[1 - side], model.priors[side]
+        owners = codes.repeat(rows.counts())
+        predicted = predict_pairs(own.vectors, other.vectors, owners, rows.partners)
+        targets = _targets(rows, entries, values)
+        is_new = ~np.isnan(targets)
+        targets[~is_new] = predicted[~is_new]
+        means = own.vectors[codes]
+        means[rows.where(~is_new).counts() == 0] = prior.mean
+        if prior.link is not None:
+            means += _link_shift(prior.link, rows, is_new)
+        problems.append((side, codes, rows.with_values(targets), means))
+    for side, codes, rows, means in problems * _ROUNDS:
+        model.sides[side].vectors[codes] = model.solve(side, codes, rows, means)
+
+
+def updated_rating_model(old: RatingModel, merge: Merge) -> RatingModel:
+    """A new model that also knows the merge's new and changed ratings."""
+    given = merge.by_user.values[merge.entries]
+    scale = old.scale.including(given, old.n_ratings)
+    model, is_new = old.factorisation.renumbered(merge.sources), np.isnan(merge.replaced)
+    if not is_new.all():
+        changes = (given - merge.replaced) / scale.deviation
+        _apply_changes(model, merge, merge.entries[~is_new], changes[~is_new])
+    if is_new.any():
+        _add_ratings(model, merge, merge.entries[is_new], scale.standardise(given[is_new]))
+    if not model.is_sound():
+        raise ValueError("these ratings leave no finite solution; raise reg and fit again")
+    pairs = zip(old.unseen_shifts, merge.sources, strict=True)
+    shifts = tuple(own[np.append(sources, -1)] for own, sources in pairs)
+    return replace(old, scale=scale, factorisation=model, counts=merge.counts, unseen_shifts=shifts)
