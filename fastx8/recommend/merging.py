@@ -60,7 +60,7 @@ class Merge:
         wanted = np.zeros(len(self.indexes[ITEMS]), bool)
         wanted[items] = True
         places = np.flatnonzero(wanted[partners])
-        ranks = items.searchsorted(partners[places]).astype(np.int32)
+        ranks = (np.cumsum(wanted, dtype=np.int32) - 1)[partners[places]]
         by_item = transpose(SparseRows(places.searchsorted(offsets), ranks, places), items.size)
         return [(users, by_user), (items, by_item)]
 

@@ -19,32 +19,25 @@ from fastx8.recommend.rating_model import RatingModel
 _ROUNDS = 2
 
 
-def _targets(rows: SparseRows, entries: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each of the rows' ratings, its value if it is one of the sorted `entries`, else NaN."""
-    found = entries.searchsorted(rows.values).clip(max=entries.size - 1)
-    return np.where(entries[found] == rows.values, values[found], np.nan).astype(np.float32)
-
-
-def _apply_changes(
-    model: Factorisation, merge: Merge, entries: np.ndarray, changes: np.ndarray
-) -> None:
+def _apply_changes(model: Factorisation, merge: Merge, changes: np.ndarray) -> None:
     """Move the users by their changed ratings, and the items' biases by what is left.
 
     The items' factors stay, so both moves are linear in the changes: a rating that is changed back
-    leaves the model as it was, however often that happens.
+    leaves the model as it was, however often that happens. `changes` has a value, or NaN, for each
+    of the merged ratings.
     """
     (users, by_user), (items, by_item) = merge.touched
     user_side, item_side = model.sides
     partners = item_side.copy()
     partners.biases[:] = 0
-    targets = np.nan_to_num(_targets(by_user, entries, changes))
+    targets = np.nan_to_num(changes[by_user.values])
     moves = np.zeros_like(user_side.vectors)
     moves[users] = model.solve(USERS, users, by_user.with_values(targets), partners=partners)
     user_side.vectors[users] += moves[users]
 
     owners = items.repeat(by_item.counts())
     explained = predict_pairs(moves, partners.vectors, by_item.partners, owners)
-    left = np.nan_to_num(_targets(by_item, entries, changes) - explained.astype(np.float32))
+    left = np.nan_to_num(changes[by_item.values] - explained.astype(np.float32))
     moves[:] = 0  # as partners, users without factors leave only the bias to solve for
     partners = user_side._replace(vectors=moves)
     item_side.vectors[items] += model.solve(
@@ -62,20 +55,18 @@ def _link_shift(link: np.ndarray, rows: SparseRows, is_new: np.ndarray) -> np.nd
     return csr_array((shares, rows.partners, rows.offsets), (counts.size, len(link))) @ link
 
 
-def _add_ratings(
-    model: Factorisation, merge: Merge, entries: np.ndarray, values: np.ndarray
-) -> None:
+def _add_ratings(model: Factorisation, merge: Merge, added: np.ndarray) -> None:
     """Solve the touched rows around where they are, with new ratings beside their old ones.
 
     The old ones stand in as the model's own predictions. So they hold a row in place as firmly as
-    before, without being counted twice.
+    before, without being counted twice. `added` has a value, or NaN, for each of the merged ratings.
     """
     problems = []
     for side, (codes, rows) in enumerate(merge.touched):
         own, other, prior = model.sides[side], model.sides[1 - side], model.priors[side]
         owners = codes.repeat(rows.counts())
         predicted = predict_pairs(own.vectors, other.vectors, owners, rows.partners)
-        targets = _targets(rows, entries, values)
+        targets = added[rows.values]
         is_new = ~np.isnan(targets)
         targets[~is_new] = predicted[~is_new]
         means = own.vectors[codes]
@@ -92,11 +83,13 @@ def updated_rating_model(old: RatingModel, merge: Merge) -> RatingModel:
     given = merge.by_user.values[merge.entries]
     scale = old.scale.including(given, old.n_ratings)
     model, is_new = old.factorisation.renumbered(merge.sources), np.isnan(merge.replaced)
-    if not is_new.all():
-        changes = (given - merge.replaced) / scale.deviation
-        _apply_changes(model, merge, merge.entries[~is_new], changes[~is_new])
-    if is_new.any():
-        _add_ratings(model, merge, merge.entries[is_new], scale.standardise(given[is_new]))
+    changes = (given - merge.replaced) / scale.deviation
+    added = np.where(is_new, scale.standardise(given), np.nan)
+    marked = np.full(merge.by_user.values.size, np.nan, np.float32)
+    for step, values in ((_apply_changes, changes), (_add_ratings, added)):
+        if not np.isnan(values).all():
+            marked[merge.entries] = values
+            step(model, merge, marked)
     if not model.is_sound():
         raise ValueError("these ratings leave no finite solution; raise reg and fit again")
     pairs = zip(old.unseen_shifts, merge.sources, strict=True)
