@@ -21,7 +21,7 @@ LIBRARIES = {
     "cli": {"typer", "rich", "matplotlib", "dask", "distributed"},
     "plot": {"matplotlib"},
     "distributed": {"dask", "distributed", "pandas", "narwhals", "pyarrow", "tornado"},
-    "io": {"pyarrow", "charset_normalizer"},
+    "io": {"pyarrow", "bs4", "python_calamine"},
     # scikit-learn only inside `__sklearn_tags__`, and Rich only for the progress bar.
     "anomaly": {"narwhals", "sklearn"},
     "recommend": {"narwhals", "sklearn"},

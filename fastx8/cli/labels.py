@@ -25,7 +25,7 @@ class Tuning:
 
     def read(self, data: Path, reading: TableOptions) -> tuple[Any, Any]:
         """DATA and any validation rows, each with its labels, if any, as a mask of anomalies."""
-        from fastx8.io.files import MissingColumnError
+        from fastx8.io import MissingColumnError
 
         if self.validation is None:
             train = self._masked(reading.read(data), self.labels)
@@ -42,7 +42,7 @@ class Tuning:
 
     def _masked(self, table: Any, labels_file: Path | None = None, required: bool = False) -> Any:
         from fastx8.anomaly.labels import anomaly_mask
-        from fastx8.io.table import read_labels
+        from fastx8.io import read_labels
 
         labels, name = table.labels, "the label column"
         if labels_file is not None:

@@ -25,24 +25,23 @@ def _client(address: str) -> Iterator[Any]:
 def _read_parquet(path: Path) -> Any:
     import dask.dataframe
 
-    from fastx8.io.files import open_file
+    from fastx8.io import open_file
 
     with open_file(path) as file:
-        if file.format != "parquet" or file.path.is_relative_to(file.scratch):
+        if file.format != "parquet" or not file.parts:
             raise file.error("--scheduler needs a Parquet file, or a folder of them")
         return dask.dataframe.read_parquet([str(part.absolute()) for part in file.parts])
 
 
 def fit_detector(address: str, detector: Any, data: Path, reading: TableOptions, tune: bool) -> Any:
     """With labels, learn from the normal rows and tune on all."""
-    from fastx8.inputs.schema import LABELS
-    from fastx8.io.names import first_named
+    from fastx8.inputs import find_schema
 
     with _client(address) as client, working("Fitting on the cluster"):
         frame = _read_parquet(data)
         names = list(frame.columns)
-        usual = first_named(names, LABELS)
-        label = reading.label or (None if usual is None else names[usual])
+        schema = find_schema(frame.head(10_000), **reading.roles())
+        label = schema and schema.label
         unscored = [*listed(reading.carry), *filter(None, [label])]
         for name in {*unscored, *listed(reading.features)} - {*names}:
             raise ValueError(f"{data}: found no column {name!r}; the columns are {names}")

@@ -15,10 +15,15 @@ from distributed import Client, Future, get_client, wait
 
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, group
 from fastx8.distributed.graphs import merged, shared, task
-from fastx8.inputs.columns import as_frame, column_codes, column_values, rating_columns
-from fastx8.inputs.ids import IdIndex, encode
-from fastx8.inputs.rating_values import as_timestamps, as_values
-from fastx8.inputs.ratings import Ratings
+from fastx8.inputs import (
+    IdIndex,
+    Ratings,
+    as_columns,
+    as_values,
+    encode,
+    find_roles,
+    read_interactions,
+)
 from fastx8.recommend import Scale
 
 _LARGEST_BLOCK = 50_000_000
@@ -47,9 +52,16 @@ def spread_over(client: Client, tasks: Sequence[Any]) -> list[Future]:
     return client.compute(placed, optimize_graph=False)
 
 
+def _rows_of(part: Any, names: list) -> Any:
+    columns = as_columns(part)
+    assert columns is not None
+    given = dict(zip(("user", "item", "rating", "timestamp"), names, strict=False))
+    return read_interactions(columns, find_roles(columns, given))
+
+
 def _census(part: Any, names: list) -> Census:
     """The distinct users and items of a partition, with their counts."""
-    coded = (column_codes(as_frame(part), name) for name in names[:2])
+    coded = _rows_of(part, names[:2])[:2]
     return [(distinct, count_keys(codes, distinct.size)) for codes, distinct in coded]
 
 
@@ -63,9 +75,9 @@ def _merge_censuses(*censuses: Census) -> Census:
 
 
 def _cut_by_user(part: Any, names: list, indexes: list[IdIndex], edges: list[int]) -> list:
-    users, items, values, *times = (column_values(as_frame(part), name) for name in names)
-    columns = [indexes[0].find(users), indexes[1].find(items), as_values(values, str(names[2]))]
-    columns += map(as_timestamps, times)
+    users, items, values, times, *_ = _rows_of(part, names)
+    columns = [indexes[0].find(users.ids)[users.codes], indexes[1].find(items.ids)[items.codes]]
+    columns += [as_values(values, str(names[2])), *([] if times is None else [times])]
     blocks = np.searchsorted(edges[1:-1], columns[0], "right").astype(np.uint16)
     order = np.argsort(blocks, kind="stable")
     cuts = np.cumsum(np.bincount(blocks, minlength=len(edges) - 1))[:-1]
@@ -110,7 +122,7 @@ class PartitionedRatings:
 
     def __init__(self, client: Client, frame: Any, names: list) -> None:
         self.client, self.id_columns = client, names[:2]
-        parts = frame[list(dict.fromkeys(names))].to_delayed()
+        parts = frame[[name for name in names if name in frame.columns]].to_delayed()
         census = merged(_merge_censuses, [task(_census, part, names) for part in parts])
         (user_ids, given_counts), (item_ids, _) = client.compute(census, sync=True)
         if not user_ids.size:
@@ -174,7 +186,11 @@ def partition_by_user(
         raise TypeError(
             f"ratings must be a Dask frame or a Parquet path; got {type(ratings).__name__}"
         )
-    names = rating_columns(list(ratings.columns), user, item, rating, timestamp)
+    columns = as_columns(ratings._meta)
+    assert columns is not None
+    given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
+    at = find_roles(columns, given)
+    names = [columns.name_of(at[role]) for role in given if role in at]
     return PartitionedRatings(client or get_client(), ratings, names)
 
 

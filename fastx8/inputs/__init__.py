@@ -1,20 +1,78 @@
 """What a column means, and the checked containers that models learn from."""
 
-from fastx8.inputs.columns import split_pairs
+from fastx8.inputs.arrow import as_cells, as_text, from_numpy, is_string, matches, to_mask, to_numpy
+from fastx8.inputs.cells import (
+    DECIMAL_COMMA,
+    FLOAT,
+    GAPS,
+    as_written,
+    read_ids,
+    read_labels,
+    read_numbers,
+    refuse_totals,
+)
+from fastx8.inputs.columns import Column, Columns, MissingColumnError, as_columns
 from fastx8.inputs.ids import MAX_IDS, IdIndex, Keys, as_ids, encode
-from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_timestamps, as_values
+from fastx8.inputs.interactions import Interactions, find_roles, read_interactions, split_pairs
+from fastx8.inputs.names import is_known, named, plain, usual_column
+from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_values, check_missing, matrix_entries
 from fastx8.inputs.ratings import Ratings, check_ratings
+from fastx8.inputs.schema import Schema, as_list, decide_schema
+from fastx8.inputs.table import Table
+from fastx8.inputs.tables import as_metrics, as_table, find_schema
+from fastx8.inputs.times import CLOCK, DATE, Times, as_dates, as_timestamps, is_time, parse_times
 
 __all__ = [
+    "CLOCK",
+    "DATE",
+    "DECIMAL_COMMA",
+    "FLOAT",
+    "GAPS",
     "MAX_IDS",
     "MAX_MAGNITUDE",
+    "Column",
+    "Columns",
     "IdIndex",
+    "Interactions",
     "Keys",
+    "MissingColumnError",
     "Ratings",
+    "Schema",
+    "Table",
+    "Times",
+    "as_cells",
+    "as_columns",
+    "as_dates",
     "as_ids",
+    "as_list",
+    "as_metrics",
+    "as_table",
+    "as_text",
     "as_timestamps",
     "as_values",
+    "as_written",
+    "check_missing",
     "check_ratings",
+    "decide_schema",
     "encode",
+    "find_roles",
+    "find_schema",
+    "from_numpy",
+    "is_known",
+    "is_string",
+    "is_time",
+    "matches",
+    "matrix_entries",
+    "named",
+    "parse_times",
+    "plain",
+    "read_ids",
+    "read_interactions",
+    "read_labels",
+    "read_numbers",
+    "refuse_totals",
     "split_pairs",
+    "to_mask",
+    "to_numpy",
+    "usual_column",
 ]

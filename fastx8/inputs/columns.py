@@ -1,144 +1,224 @@
-"""Finding the user, item, rating and time columns of a frame or a file."""
+"""Named columns of cells, with no meaning yet: what frames and files both become."""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from fastx8.inputs.ids import as_ids, encode
-from fastx8.inputs.libraries import (
-    column_names,
-    holds_plain_numbers,
-    is_native,
-    library_of,
-    wrapped,
-)
+from fastx8._base.lazy import nw, pa
+from fastx8._base.pool import in_threads
+from fastx8.inputs.arrow import as_cells, as_text, distinct, is_numeric, to_numpy
+from fastx8.inputs.names import plain
 
-_MANY_ROWS = 2_000
+# A column as callers give it: by name, or by position from 0.
+Column = str | int
 
-USUAL_NAMES = {
-    "user": ("user", "customer", "reviewer", "member", "person", "uid"),
-    "item": ("item", "movie", "product", "book", "joke", "film", "isbn", "asin", "iid"),
-    "rating": ("rating", "score", "stars", "value", "overall", "bookrating"),
-    "timestamp": ("timestamp", "time", "date", "datetime", "ts", "ratedat", "createdat"),
-}
+HEAD_ROWS = 100
 
 
-def usual_column(names: Sequence[Any], role: str) -> Any:
-    """The column with the most usual name for `role`, in any case or spelling; else None."""
-    return _usual_column(tuple(names), role)
+class MissingColumnError(ValueError):
+    """The caller named a column or a variable that the data does not have."""
 
 
-@lru_cache(64)
-def _usual_column(names: tuple, role: str) -> Any:
-    plain = [re.sub(r"[\W_]", "", str(name)).lower() for name in names]
-    for usual in USUAL_NAMES[role]:
-        for spelling in (f"{usual}id", usual):
-            found = [name for name, text in zip(names, plain, strict=True) if text == spelling]
+class Columns:
+    """Arrow columns in memory. Subclasses fetch theirs from a frame or a file when asked.
+
+    Attributes
+    ----------
+    names : list of str or None
+        None if there is no header.
+    source : str
+        The file's name, for messages. Empty for data in memory.
+    is_text : bool
+        Whether the cells were written as text, so that `7` is a number and not a string.
+    index : collection of int
+        The columns that the data itself marks as row keys, such as a pandas index.
+    decimal, gaps, units, day_first
+        How text cells spell numbers, gaps and dates, as in `fastx8.io.FileOptions`.
+    """
+
+    source, is_text = "", False
+    index: Sequence[int] = ()
+    decimal: str | None = None
+    gaps: Sequence[str] = ()
+    units: Mapping[str, float] = {}
+    day_first: bool | None = None
+
+    def __init__(self, names: list[str] | None, arrays: Sequence[Any], n_rows: int) -> None:
+        self.names, self.width, self.n_rows = names, len(arrays), n_rows
+        self._arrays = list(arrays)
+
+    def cells(self, position: int) -> pa.ChunkedArray:
+        return self._arrays[position]
+
+    def type_of(self, position: int) -> pa.DataType:
+        return self.cells(position).type
+
+    def is_numeric(self, position: int) -> bool:
+        return is_numeric(self.type_of(position))
+
+    def head(self, position: int) -> list[str]:
+        """The filled cells among the first of a column, as text."""
+        return list(filter(None, as_text(self.cells(position)[:HEAD_ROWS]).to_pylist()))
+
+    def load(
+        self, positions: Sequence[int], floats: Sequence[int] = (), integers: Sequence[int] = ()
+    ) -> None:
+        """Say which columns will be read, and which may be numbers, so that one pass gets all."""
+
+    def skip_blank_rows(self, keep_inner: bool = False) -> None:
+        """Drop the lines of a text file with no cell filled; with `keep_inner`, only the last."""
+
+    def gather(self, positions: Sequence[int], dtype: Any, fill: Any = None) -> np.ndarray:
+        """Numeric columns as (n_rows, len(positions)), by the rules of `to_numpy`."""
+        gathered = np.empty((len(positions), self.n_rows), dtype)
+
+        def copy(places: range) -> None:
+            for place in places:
+                to_numpy(self.cells(positions[place]), dtype, fill, gathered[place])
+
+        places = range(len(positions))
+        in_threads(copy, [places[start::16] for start in places[:16]], gathered.size)
+        return gathered.T
+
+    def floats(self, positions: Sequence[int]) -> np.ndarray:
+        """Numeric columns as (n_rows, len(positions)), with NaN for null."""
+        is_single = all(self.type_of(position) == pa.float32() for position in positions)
+        return self.gather(positions, np.float32 if is_single else np.float64, np.nan)
+
+    def name_of(self, position: int) -> str:
+        return (self.names and self.names[position]) or f"column_{position}"
+
+    def is_void(self, position: int) -> bool:
+        """No name and no values: what a separator at the end of each line leaves."""
+        is_unnamed = not self.names[position] if self.names else position == self.width - 1
+        if not (self.is_text and is_unnamed) or self.head(position):
+            return False
+        return not any(distinct(self.cells(position))[1])
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position in range(self.width):
+            positions.setdefault(self.name_of(position), []).append(position)
+        return positions
+
+    @cached_property
+    def _plain_positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names or []):
+            positions.setdefault(plain(name), []).append(position)
+        return positions
+
+    def find(self, column: Any, argument: str = "a column") -> int | None:
+        """The position of a column given by name, in any case, or by position; else None."""
+        if isinstance(column, bool) or not isinstance(column, str | Integral | tuple):
+            raise TypeError(f"{argument} must be a column's name or position; got {column!r}")
+        name = str(column)
+        if isinstance(column, str) or not self.source:  # a frame may have numbers as names
+            found = self._positions.get(name) or self._plain_positions.get(plain(name) or " ", [])
             if len(found) > 1:
-                raise ValueError(f"the columns {found} could each be the {role}; pass {role}=NAME")
+                raise self.repeated(name, len(found))
             if found:
                 return found[0]
-    return None
+        # The command line can only give a position as text.
+        may_be_position = not isinstance(column, str) or self.source or self.names is None
+        is_position = re.fullmatch("[0-9]{1,9}", name) and int(name) < self.width
+        return int(name) if may_be_position and is_position else None
+
+    def positions_of(self, columns: Sequence[Any], argument: str) -> list[int]:
+        """`find` for each column that the caller gave as `argument`. All must be there."""
+        found = [self.find(column, argument) for column in columns]
+        if missing := [c for c, position in zip(columns, found, strict=True) if position is None]:
+            known = f"the columns are {self.names[:50]}" if self.names else "there is no header"
+            problem = (
+                f"{self.source}: found no column {missing[0]!r} for {argument}"
+                if self.source
+                else f"the data lacks the columns {missing[:10]} for {argument}"
+            )
+            raise MissingColumnError(f"{problem}; {known}, at positions 0 to {self.width - 1}")
+        if len(set(found)) < len(found):
+            raise self.error(f"two of {list(columns)[:50]} for {argument} are the same column")
+        return [position for position in found if position is not None]
+
+    def error(self, problem: str, place: str = "") -> ValueError:
+        where = ", ".join(filter(None, [self.source, place]))
+        return ValueError(f"{where}: {problem}" if where else problem)
+
+    def repeated(self, name: str, count: int) -> ValueError:
+        way_out = "pass names= with a name for each column" if self.is_text else "rename one"
+        return self.error(f"{count} columns are named {name!r}; {way_out}")
+
+    def locate(self, position: int, row: int) -> tuple[str, str]:
+        """How messages name a row of a file, and the text of its cell."""
+        return f"row {row + 1}", as_text(self.cells(position)[row : row + 1])[0].as_py() or ""
+
+    def refuse(self, position: int, faulty: np.ndarray, noun: str, hint: str = "") -> None:
+        """Raise for the first `faulty` row, if any, whose cell should have been a `noun`."""
+        if not faulty.any():
+            return
+        row, name = int(faulty.argmax()), self.names[position] if self.names else ""
+        place, cell = self.locate(position, row)
+        hint = hint and f"; {hint}"
+        if self.source:
+            found = repr(cell[:80]) if cell.strip() else "an empty cell"
+            need = f"{'an' if noun[0] in 'aeiou' else 'a'} {noun} is needed"
+            column = f"column {position + 1}" + (f" ({name!r})" if name else "")
+            raise self.error(f"found {found}; {need}{hint}", f"{place}, {column}")
+        problem = f"must hold {noun}s; got {cell[:80]!r}" if cell else "has a missing value"
+        raise self.error(f"the column {name or position!r} {problem} in row {row}{hint}")
 
 
-def find_column(names: Sequence[Any], role: str, given: Any = None) -> Any:
-    """The column that the caller named, or the usual one. Only a timestamp may be absent."""
-    if given is False and role == "timestamp":
+class FrameColumns(Columns):
+    """A pandas, Polars or Arrow table. A pandas index that has a name or times is a column."""
+
+    def __init__(self, frame: nw.DataFrame) -> None:
+        self._frame, self._labels = frame, frame.columns
+        self._dtypes = frame.schema.dtypes()
+        names, levels = list(map(str, self._labels)), []
+        if (index := nw.maybe_get_index(frame)) is not None:
+            for level, name in enumerate(index.names):
+                values = index.get_level_values(level)
+                if (name is not None or values.dtype.kind == "M") and str(name) not in names:
+                    names.append(f"__index_level_{level}__" if name is None else str(name))
+                    levels.append(as_cells(values.to_series()))
+        is_unnamed = self._labels == list(range(len(self._labels)))
+        arrays = [None] * len(self._labels) + levels
+        super().__init__(None if is_unnamed else names, arrays, len(frame))
+        self.index = range(len(self._labels), self.width)
+
+    def cells(self, position: int) -> pa.ChunkedArray:
+        if self._arrays[position] is None:
+            self._arrays[position] = as_cells(self._frame.get_column(self._labels[position]))
+        return self._arrays[position]
+
+    def _is_plain(self, position: int) -> bool:
+        plain_types = nw.Float64, nw.Float32, nw.Int64, nw.Int32
+        return position not in self.index and type(self._dtypes[position]) in plain_types
+
+    def is_numeric(self, position: int) -> bool:
+        return self._is_plain(position) or super().is_numeric(position)
+
+    def floats(self, positions: Sequence[int]) -> np.ndarray:
+        """The frame's own conversion often needs no copy. It leaves integers as they are."""
+        if all(map(self._is_plain, positions)):
+            is_whole = list(positions) == list(range(len(self._labels)))
+            part = self._frame if is_whole else self._frame[:, list(positions)]
+            if part.head(1).to_numpy().dtype != object:  # as pandas' nullable types give
+                return part.to_numpy()
+        return super().floats(positions)
+
+
+def as_columns(data: Any) -> Columns | None:
+    """The columns of a pandas, Polars or Arrow table, or None if `data` is no table."""
+    if isinstance(data, Columns):
+        return data
+    if isinstance(data, np.ndarray | list | tuple):
         return None
-    if given is not None and given not in names:
-        raise ValueError(f"{role}={given!r} is not a column; the columns are {list(names)}")
-    found = usual_column(names, role) if given is None else given
-    if found is None and role != "timestamp":
-        raise ValueError(f"found no {role} column among {list(names)}; pass {role}=NAME")
-    return found
-
-
-def rating_columns(
-    names: Sequence[Any], user: Any, item: Any, rating: Any, timestamp: Any
-) -> list[Any]:
-    """The names of the user, item and rating columns, and of the timestamps if there are any."""
-    given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
-    found = (find_column(names, role, name) for role, name in given.items())
-    return [name for name in found if name is not None]
-
-
-def as_frame(data: Any) -> Any:
-    """`data` as a frame that the functions here can read, or None if it is no frame."""
-    return data if is_native(data) else wrapped(data)
-
-
-def _column(frame: Any, name: Any) -> Any:
-    return frame[name] if is_native(frame) else frame.get_column(name)
-
-
-def _complete(column: Any, name: Any) -> Any:
-    """The column as a Narwhals series, checked for nulls."""
-    import narwhals
-
-    series = narwhals.from_native(column, series_only=True)
-    if series.null_count():
-        row = series.is_null().arg_true()[0]
-        raise ValueError(f"the column {name!r} has a missing value in row {row}; drop or fill it")
-    return series
-
-
-def column_values(frame: Any, name: Any) -> np.ndarray:
-    column = _column(frame, name)
-    if holds_plain_numbers(column.dtype):
-        values = column.to_numpy()
-        if values.dtype.kind != "f" or not np.isnan(values).any():
-            return values
-    return _complete(column, name).to_numpy()
-
-
-def column_codes(frame: Any, name: Any) -> tuple[np.ndarray, np.ndarray]:
-    """`encode` for a column of ids."""
-    column, label = _column(frame, name), f"the column {name!r}"
-    in_numpy = isinstance(column.dtype, np.dtype) or holds_plain_numbers(column.dtype)
-    if not in_numpy and len(column) >= _MANY_ROWS:
-        import narwhals
-
-        # A library numbers its own strings sooner than it can hand them to Python.
-        series = _complete(column, name)
-        if library_of(column) == "pandas":
-            codes, distinct = column.array.factorize()
-            return codes.astype(np.int32), as_ids(distinct.to_numpy(), label)
-        if series.dtype in (narwhals.String, narwhals.Categorical, narwhals.Enum):
-            series = series.cast(narwhals.String)
-            ids = series.unique().to_list()
-            codes = series.replace_strict(ids, range(len(ids)), return_dtype=narwhals.Int32)
-            return codes.to_numpy(), np.array(ids, object)
-    try:
-        return encode(column.to_numpy(), label)
-    except (TypeError, ValueError):
-        _complete(column, name)  # a null is the likeliest cause, and has a plainer message
-        raise
-
-
-def split_pairs(pairs: Any, names: Sequence[Any] | None = None) -> tuple[Any, Any, list | None]:
-    """The user and item columns of n rows of (user, item), and their names if they have any.
-
-    A frame's columns go by `names`, then by their usual names, and only then by position.
-    """
-    frame = as_frame(pairs)
-    if frame is None:
-        table = np.asarray(pairs, dtype=None if hasattr(pairs, "__array__") else object)
-        if table.shape == (0,):
-            table = table.reshape(0, 2)
-        if table.ndim != 2 or table.shape[1] != 2:
-            raise ValueError(f"pairs must be n rows of (user, item); got shape {table.shape}")
-        return table[:, 0], table[:, 1], None
-    columns = column_names(frame)
-    if names is None or not set(names) <= set(columns):
-        user, item = (usual_column(columns, role) for role in ("user", "item"))
-        if user is not None and item is not None:
-            names = [user, item]
-        elif len(columns) == 2:
-            names = columns[::-1] if columns[1] == user or columns[0] == item else columns
-        else:
-            wanted = list(names or ("user", "item"))
-            raise ValueError(f"pairs needs the columns {wanted}; got {columns}")
-    return _column(frame, names[0]).to_numpy(), _column(frame, names[1]).to_numpy(), list(names)
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    return FrameColumns(frame) if isinstance(frame, nw.DataFrame) else None

@@ -1,5 +1,6 @@
 """Users' own ids, all integers or all strings, and their positions."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count, repeat
@@ -20,6 +21,29 @@ class Keys(NamedTuple):
 
     codes: np.ndarray
     ids: np.ndarray
+
+    def only(self, is_kept: np.ndarray) -> "Keys":
+        """Without the ids that no row has, and with -1 for those that the mask does not keep."""
+        is_used = np.zeros(len(self.ids) + 1, bool)
+        is_used[self.codes] = True
+        is_kept = is_kept & is_used[:-1]
+        codes = np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) - 1, -1)
+        return self if is_kept.all() else self.renamed(Keys(codes, self.ids[is_kept]))
+
+    def renamed(self, new: "Keys") -> "Keys":
+        """The same rows under other ids. `new` has a row for each of the present ids."""
+        if np.array_equal(new.codes, np.arange(len(self.ids))):
+            return Keys(self.codes, new.ids)
+        return Keys(np.append(new.codes, -1).astype(np.int32)[self.codes], new.ids)
+
+    def take(self, rows: slice | np.ndarray) -> "Keys":
+        """Some of the rows, with only the ids that they have."""
+        return Keys(self.codes[rows], self.ids).only(np.ones(len(self.ids), bool))
+
+    def sorted(self) -> "Keys":
+        """The same rows, with the ids in order."""
+        ids, codes = np.unique(self.ids, return_inverse=True)
+        return self.renamed(Keys(codes, ids))
 
 
 def as_ids(values: Any, name: str) -> np.ndarray:
@@ -64,7 +88,8 @@ def _as_integers(ids: np.ndarray, name: str) -> np.ndarray:
     if ids.dtype.kind not in "iuf":
         raise TypeError(f"{name} must be integers or strings; got dtype {ids.dtype}")
     if ids.dtype.kind == "f":
-        for row in np.flatnonzero(ids != np.floor(ids))[:1]:
+        if (is_fraction := ids != np.floor(ids)).any():
+            row = is_fraction.argmax()
             raise ValueError(
                 f"{name} must be integers or strings, with none missing; "
                 f"found {ids[row]} at position {row}"
@@ -88,6 +113,29 @@ def encode(values: Any, name: str) -> Keys:
     return Keys(*(factorize_texts(ids) if ids.dtype == object else factorize(ids)))
 
 
+def combined(columns: Sequence[np.ndarray]) -> Keys:
+    """A code for each combination of codes, in order of first appearance.
+
+    Of two columns, the combinations' ids sort by the first and then by the second.
+    """
+    keys = encode(columns[0], "codes")
+    codes = columns[0]
+    for column in columns[1:]:
+        keys = encode((codes.astype(np.int64) << 32) + column, "codes")
+        codes = keys.codes
+    return keys
+
+
+def joined(parts: Sequence[Keys], spell: Callable[..., str]) -> Keys:
+    """One text for each combination of ids. `spell` gets "" for a missing id, and may give it."""
+    keys = combined([part.codes for part in parts])
+    examples = np.empty(len(keys.ids), int)
+    examples[keys.codes] = np.arange(len(keys.codes))
+    texts = (np.array([*map(str, ids), ""], object)[codes[examples]] for codes, ids in parts)
+    names = encode(np.array(list(map(spell, *texts)), object), "ids")
+    return keys.renamed(names.only(names.ids != ""))
+
+
 class IdIndex:
     """Sorted distinct ids. `role` is "user" or "item"."""
 
@@ -107,8 +155,8 @@ class IdIndex:
             ids = ids.astype(np.int64, copy=False)
             order = ids.argsort()
         ids = ids[order]
-        for repeated in ids[1:][ids[1:] == ids[:-1]][:1].tolist():
-            raise ValueError(f"{role} ids must be distinct; found {repeated!r} twice")
+        if (repeated := ids[1:][ids[1:] == ids[:-1]]).size:
+            raise ValueError(f"{role} ids must be distinct; found {repeated.item(0)!r} twice")
         return cls(ids, role), order
 
     def __len__(self) -> int:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._base.checks import check_number
+from fastx8._base.checks import check_number, require_memory
+from fastx8.inputs.ids import MAX_IDS
 
 # Squares of ratings, summed over billions, must stay far inside float64.
 MAX_MAGNITUDE = 1e30
@@ -36,26 +37,9 @@ def as_values(values: Any, name: str = "values") -> np.ndarray:
     return compact if exact else np.ascontiguousarray(array, np.float64)
 
 
-def as_timestamps(timestamps: Any) -> np.ndarray:
-    """Times that sort correctly: numbers or datetime64."""
-    times = np.asarray(timestamps)
-    if times.dtype.kind in "OUT":
-        try:
-            times = times.astype("datetime64[us]") if not _all_digits(times) else times.astype(int)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"timestamps must be numbers or ISO dates; {error}") from None
-    if times.dtype.kind not in "iufM" or times.ndim != 1:
-        raise TypeError(
-            "timestamps must be a flat sequence of numbers or dates; "
-            f"got dtype {times.dtype} and shape {times.shape}"
-        )
-    for row in np.flatnonzero(np.isnan(times))[:1]:
-        raise ValueError(f"timestamps has a missing value at position {row}")
-    return times
-
-
-def _all_digits(times: np.ndarray) -> bool:
-    return all(str(time).isdigit() for time in times.flat)
+def check_missing(missing: Any) -> float:
+    """The value that means "not rated". NaN says that only blanks do."""
+    return np.nan if missing != missing else check_number("missing", missing)
 
 
 def as_codes(array: np.ndarray, n_ids: int, name: str) -> np.ndarray:
@@ -73,15 +57,18 @@ def as_codes(array: np.ndarray, n_ids: int, name: str) -> np.ndarray:
 def matrix_entries(
     matrix: Any, mask: Any, missing: float | None, transposed: bool = False
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[int, ...]]:
-    """The row, column and value of each rating in a dense or sparse matrix, and its shape."""
+    """The row, column and value of each rating in a matrix, row by row, and its shape."""
     if hasattr(matrix, "tocoo"):
         if mask is not None or missing is not None:
             raise ValueError(
                 "a sparse matrix takes no mask or missing: its entries are the ratings"
             )
-        entries = matrix.tocoo()
-        _check_matrix_shape(entries.shape)
-        entries = entries.T if transposed else entries
+        _check_matrix_shape(matrix.shape)
+        rows = (matrix.T if transposed else matrix).tocsr(copy=True)
+        rows.sum_duplicates()  # to SciPy, a repeated entry is a sum
+        if matrix.format == "bsr":  # its blocks are padded with zeros
+            rows.eliminate_zeros()
+        entries = rows.tocoo(copy=False)
         return entries.row, entries.col, entries.data, entries.shape
     dense = np.asarray(matrix)
     _check_matrix_shape(dense.shape)
@@ -90,8 +77,8 @@ def matrix_entries(
     if np.ma.isMaskedArray(matrix) and mask is None:
         mask = ~np.ma.getmaskarray(matrix)
     rated = ~np.isnan(dense) if mask is None else _as_mask(mask, dense.shape)
-    if missing is not None and missing == missing:
-        rated = rated & (dense != check_number("missing", missing))
+    if missing is not None:
+        rated = rated & (dense != check_missing(missing))
     if mask is None and missing is None and rated.all() and not dense.all():
         raise ValueError(
             'the matrix holds zeros, no NaN and no mask: does 0 mean "not rated"? '
@@ -105,6 +92,9 @@ def matrix_entries(
 def _check_matrix_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(f"the matrix must have 2 dimensions; got shape {shape}")
+    if max(shape) > MAX_IDS:
+        raise ValueError(f"the matrix has {max(shape):,} on a side; the limit is {MAX_IDS:,}")
+    require_memory(64 * sum(shape), f"a rating matrix of shape {shape}")
 
 
 def _as_mask(mask: Any, shape: tuple[int, ...]) -> np.ndarray:

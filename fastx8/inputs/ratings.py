@@ -1,30 +1,45 @@
 """Ratings: validated once, immutable, under the caller's own ids."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastx8._base.checks import check_choice, check_integer, read_only, require_memory
-from fastx8._kernels.ratings.grouping import (
-    SparseRows,
-    count_keys,
-    group,
-    has_repeats,
-    offsets_from,
-)
-from fastx8.inputs.columns import as_frame, column_codes, column_values, rating_columns
+from fastx8._base.checks import check_choice, check_integer, read_only
+from fastx8._kernels.ratings.grouping import SparseRows, count_keys, group, offsets_from
+from fastx8.inputs.columns import Column, as_columns
 from fastx8.inputs.ids import MAX_IDS, IdIndex, encode
-from fastx8.inputs.libraries import column_names
-from fastx8.inputs.rating_values import as_codes, as_timestamps, as_values, matrix_entries
+from fastx8.inputs.interactions import Interactions, find_roles, read_interactions
+from fastx8.inputs.rating_values import as_codes, as_values, matrix_entries
+from fastx8.inputs.times import as_timestamps
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Ratings:
     """At most one rating for each user and item, sorted by user and then by item.
 
     Build it with a `from_` method. Of two ratings for one pair the later counts, by timestamp if
-    there is one and else by position, and `n_replaced` says how many gave way.
+    there is one and else by position.
 
+    Attributes
+    ----------
+    timestamps : ndarray of shape (n_ratings,) or None
+        The caller's own numbers, or datetime64.
+    n_replaced : int
+        How many of the given ratings gave way to a later one for the same pair.
+    n_skipped : int
+        How many rows were no ratings, by `missing` or `skip_blank`.
+    user_index, item_index : IdIndex
+        The position of each id.
+    by_user : SparseRows
+        A row of item codes and values for each user.
+    id_columns : list of str or None
+        The names of the user and item columns that the ratings came from.
+
+    Examples
+    --------
     >>> ratings = Ratings.from_arrays(["ann", "bo", "ann"], [7, 7, 7], [2, 4, 5])
     >>> len(ratings), ratings.n_replaced, ratings.values.tolist()
     (2, 1, [5.0, 4.0])
@@ -38,16 +53,30 @@ class Ratings:
         timestamps: np.ndarray | None = None,
         n_replaced: int = 0,
         id_columns: list | None = None,
+        n_skipped: int = 0,
     ) -> None:
         self.user_index, self.item_index = user_index, item_index
         self.by_user = SparseRows.of(*by_user)
         self.timestamps = None if timestamps is None else read_only(timestamps)
-        self.n_replaced = n_replaced
+        self.n_replaced, self.n_skipped = n_replaced, n_skipped
         self.id_columns = id_columns
 
     @classmethod
     def from_arrays(cls, users: Any, items: Any, values: Any, timestamps: Any = None) -> "Ratings":
-        """From columns of equal length. Ids are integers or strings."""
+        """Build ratings from columns of equal length.
+
+        Parameters
+        ----------
+        users, items : array-like of shape (n,)
+            Ids: all integers or all strings.
+        values : array-like of shape (n,)
+        timestamps : array-like of shape (n,), optional
+            Numbers, or dates in any usual spelling.
+
+        Returns
+        -------
+        Ratings
+        """
         user_codes, user_ids = encode(users, "users")
         item_codes, item_ids = encode(items, "items")
         return cls.from_codes(
@@ -65,7 +94,20 @@ class Ratings:
         user_ids: Any,
         item_ids: Any,
     ) -> "Ratings":
-        """From columns of positions into the distinct `user_ids` and `item_ids`, in any order."""
+        """Build ratings from columns of positions into distinct ids.
+
+        Parameters
+        ----------
+        user_codes, item_codes : array-like of int of shape (n,)
+        values, timestamps
+            As for `from_arrays`.
+        user_ids, item_ids : array-like
+            The distinct ids that the codes index, in any order.
+
+        Returns
+        -------
+        Ratings
+        """
         values = as_values(values)
         user_codes, item_codes = np.asarray(user_codes), np.asarray(item_codes)
         lengths = {"users": user_codes.size, "items": item_codes.size, "values": values.size}
@@ -84,8 +126,7 @@ class Ratings:
         carried = values if timestamps is None else np.arange(values.size)
         rows = group(item_codes, item_order, user_codes, carried)
         rows = group(rows.partners, user_order, rows.owners(), rows.values)
-        if has_repeats(rows.offsets, rows.partners):
-            rows = _latest_only(rows, timestamps)
+        rows = _latest_only(rows, timestamps)
         if timestamps is not None:
             rows, timestamps = rows.with_values(values[rows.values]), timestamps[rows.values]
         return cls(user_index, item_index, rows, timestamps, values.size - rows.values.size)
@@ -99,41 +140,78 @@ class Ratings:
         missing: float | None = None,
         first_id: int = 0,
     ) -> "Ratings":
-        """From a dense or SciPy sparse matrix whose `rows` are "items" or "users".
+        """Build ratings from a matrix.
 
-        Ids are positions, counted from `first_id`. In a dense matrix the ratings are the cells
-        where `mask` is true, or all but NaN and `missing`; in a sparse one, the stored entries.
+        Parameters
+        ----------
+        Y : array or SciPy sparse matrix
+            A sparse matrix's ratings are its stored entries, and repeated ones add up.
+        rows : {"items", "users"}
+        mask : array of the shape of `Y`, optional
+            True where a dense matrix has a rating. Left out, all but NaN and `missing` are.
+        missing : float, optional
+            The value that means "not rated".
+        first_id : int
+            Ids are positions, counted from this.
+
+        Returns
+        -------
+        Ratings
         """
         check_choice("rows", rows, ("items", "users"))
         first_id = check_integer("first_id", first_id, 0, MAX_IDS)
         users, items, values, shape = matrix_entries(Y, mask, missing, transposed=rows == "items")
-        if max(shape) > MAX_IDS:
-            raise ValueError(f"the matrix has {max(shape):,} on a side; the limit is {MAX_IDS:,}")
-        require_memory(64 * sum(shape), f"a rating matrix of shape {shape}")
+        if not values.size:
+            raise ValueError("got no ratings; at least one is needed")
         user_ids, item_ids = (np.arange(first_id, first_id + size) for size in shape)
-        if hasattr(Y, "tocoo") or not values.size:
-            return cls.from_codes(users, items, values, user_ids=user_ids, item_ids=item_ids)
-        # A dense matrix's cells come in order, and each once.
         offsets = users.searchsorted(np.arange(shape[0] + 1))
         by_user = SparseRows(offsets, items.astype(np.int32), as_values(values))
         return cls(IdIndex(user_ids, "user"), IdIndex(item_ids, "item"), by_user)
 
     @classmethod
     def from_frame(
-        cls, df: Any, user: Any = None, item: Any = None, rating: Any = None, timestamp: Any = None
+        cls,
+        df: Any,
+        user: Column | None = None,
+        item: Column | None = None,
+        rating: Column | None = None,
+        timestamp: Column | None = None,
+        *,
+        missing: float | None = None,
+        skip_blank: bool = False,
     ) -> "Ratings":
-        """From a pandas, Polars or Arrow table.
+        """Build ratings from a table with one a row.
 
-        Columns not named are found by their usual names. `timestamp=False` ignores any times.
+        Parameters
+        ----------
+        df : pandas, Polars or Arrow table
+        user, item, rating, timestamp : str or int, optional
+            Columns by name or position. Left out, they are found by their usual names.
+            `timestamp=False` ignores any times.
+        missing : float, optional
+            Skip the rows whose rating is this value, or blank.
+        skip_blank : bool
+            Skip the rows with a blank user, item or rating, instead of refusing them.
+
+        Returns
+        -------
+        Ratings
         """
-        frame = as_frame(df)
-        if frame is None:
+        columns = as_columns(df)
+        if columns is None:
             raise TypeError(f"df must be a pandas, Polars or Arrow table; got {type(df).__name__}")
-        names = rating_columns(column_names(frame), user, item, rating, timestamp)
-        (users, user_ids), (items, item_ids) = (column_codes(frame, name) for name in names[:2])
-        rest = (column_values(frame, name) for name in names[2:])
-        ratings = cls.from_codes(users, items, *rest, user_ids=user_ids, item_ids=item_ids)
-        ratings.id_columns = names[:2]
+        given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
+        at = find_roles(columns, given)
+        return cls.from_interactions(read_interactions(columns, at, skip_blank, missing))
+
+    @classmethod
+    def from_interactions(cls, rows: Interactions) -> "Ratings":
+        """Build ratings from what `read_interactions` gave."""
+        (users, user_ids), (items, item_ids) = rows.users, rows.items
+        ratings = cls.from_codes(
+            users, items, rows.values, rows.timestamps, user_ids=user_ids, item_ids=item_ids
+        )
+        ratings.n_skipped, ratings.id_columns = rows.n_skipped, rows.id_columns
         return ratings
 
     def __len__(self) -> int:
@@ -144,7 +222,7 @@ class Ratings:
 
     def __reduce__(self) -> tuple:
         parts = self.user_index, self.item_index, self.by_user, self.timestamps
-        return Ratings, (*parts, self.n_replaced, self.id_columns)
+        return Ratings, (*parts, self.n_replaced, self.id_columns, self.n_skipped)
 
     @property
     def n_users(self) -> int:
@@ -204,7 +282,7 @@ class Ratings:
         """The number of ratings of each of `item_ids`."""
         return read_only(count_keys(self.item_codes, self.n_items))
 
-    def to_sparse(self) -> Any:
+    def to_sparse(self) -> "csr_array":
         """A SciPy CSR array of users × items. A rating of zero is a stored entry."""
         from scipy.sparse import csr_array
 
@@ -246,6 +324,8 @@ def _latest_only(rows: SparseRows, timestamps: np.ndarray | None) -> SparseRows:
     last = np.ones(rows.partners.size, bool)
     np.not_equal(rows.partners[:-1], rows.partners[1:], out=last[:-1])
     last[rows.offsets[1:] - 1] = True
+    if last.all():
+        return rows
     if timestamps is not None:
         contested = np.flatnonzero(~(last & np.roll(last, 1)))
         pair = np.cumsum(last[contested]) - last[contested]

@@ -1,8 +1,26 @@
 """Files in and out."""
 
+from fastx8.inputs import MissingColumnError, Table
+from fastx8.io.files import open_file
+from fastx8.io.formats import open_columns
 from fastx8.io.items import read_items
 from fastx8.io.models import load
+from fastx8.io.options import FileOptions
 from fastx8.io.ratings import read_ratings
-from fastx8.io.table import Table, read_table
+from fastx8.io.streams import LineParser
+from fastx8.io.table import read_labels, read_table, table_in
 
-__all__ = ["Table", "load", "read_items", "read_ratings", "read_table"]
+__all__ = [
+    "FileOptions",
+    "LineParser",
+    "MissingColumnError",
+    "Table",
+    "load",
+    "open_columns",
+    "open_file",
+    "read_items",
+    "read_labels",
+    "read_ratings",
+    "read_table",
+    "table_in",
+]

@@ -1,157 +1,228 @@
-"""The columns of a text file, parsed by Arrow."""
+"""The columns of a text file, parsed by Arrow.
 
+Arrow reads the file itself where it can, and otherwise a tidy copy that Python writes.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
-from fastx8.io.arrow import from_numpy, matches, to_mask
-from fastx8.io.columns import PIECE_CELLS, Columns, Piece
+from fastx8._base.lazy import pa
+from fastx8.inputs import DECIMAL_COMMA, FLOAT, GAPS, Columns, from_numpy, matches, to_mask
 from fastx8.io.files import File
-from fastx8.io.names import DECIMAL_COMMA, FLOAT, GAPS
-from fastx8.io.text import TextTable
+from fastx8.io.layout import SAMPLE_BYTES, SAMPLE_LINES, TextLayout
+from fastx8.io.lines import SKIPPED, Row, is_blank, lines_of, split_rows
+from fastx8.io.scans import has_byte, has_plain_integers, is_well_quoted
 
 _GAP_SPELLINGS = [*{spell(gap) for gap in GAPS for spell in (str, str.upper, str.title)}, " "]
-_FLOAT, _STRING = pa.float64(), pa.string()
-_FLOAT_TEXT = re.compile(FLOAT, re.I)
 _INTEGERS = re.compile(r"-?[0-9]{1,19}(?:,-?[0-9]{1,19})*")
-_BLOCK_BYTES = 2**20
-_BLOCK_BYTES_A_COLUMN = 2**12
+_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 2**20, 2**12
+_UNIT_SEPARATOR = "\x1f"
 
 
 class TextColumns(Columns):
-    """Cells are strings as written, but for columns that `fetch` could parse as numbers."""
+    """Cells are strings as written, but for columns that `load` could parse as numbers.
 
-    def __init__(self, file: File, decimal: str | None, **options: Any) -> None:
-        self.text = TextTable(file, **options)
-        layout = self.text.layout
-        super().__init__(file, layout.names, layout.width, decimal)
-        self._sample = list(zip(*(r for r in layout.sample if len(r) >= self.width), strict=False))
-        self._cells: dict[int, pa.ChunkedArray] = {}
+    `start` is the number of the content's first line, for a later part of a stream.
+    """
+
+    is_text = True
+
+    def __init__(self, file: File, layout: TextLayout, start: int = 1) -> None:
+        super().__init__(layout.names, [None] * layout.width, 0)
+        file.own(self)
+        self._file, self._layout, self._start = file, layout, start
+        self._dialect, self._is_tidy = layout.dialect, False
         self._kept: np.ndarray | None = None
+        self._find_body()
+        n_sampled = min(SAMPLE_LINES, max(SAMPLE_BYTES // (8 * self.width), 5))
+        filled = (cells for _, cells in self.rows() if not is_blank(cells))
+        self._sample = list(zip(*islice(filled, n_sampled), strict=True))
+        self.is_empty = not self._sample
 
-    def sample_of(self, position: int) -> list[str]:
-        return list(filter(None, self._sample[position])) if self._sample else []
+    def _find_body(self) -> None:
+        """Set what Arrow will read: the rows in UTF-8, with nothing above them."""
+        layout, (separator, _, escape, _) = self._layout, self._dialect
+        top = islice(lines_of(self._file), max(layout.first_line - self._start, 0))
+        body = self._file.content[len("".join(top).encode()) :]
+        end = body[max(body.size - SAMPLE_BYTES, 0) :].to_pybytes().rstrip(b" \t\r\n,;|")
+        ends_in_summary = any(
+            layout.skips(x.decode(errors="ignore")) for x in end.splitlines()[-1:]
+        )
+        if escape or layout.skip_lines or ends_in_summary or " " in separator:
+            return self._tidy()
+        if len(separator) > 1:  # Arrow takes only one character
+            if has_byte(body, _UNIT_SEPARATOR):
+                return self._tidy()
+            body = pa.py_buffer(body.to_pybytes().replace(separator.encode(), b"\x1f"))
+            self._body, self._separator, self._has_quotes = body, _UNIT_SEPARATOR, False
+            return None
+        self._body, self._separator, self._has_quotes = body, separator, has_byte(body, '"')
+        if self._has_quotes and not is_well_quoted(body, separator):
+            self._tidy()
 
-    def type_of(self, position: int) -> pa.DataType:
-        return self.cells(position).type
+    def _tidy(self) -> None:
+        """Rewrite the rows as plain CSV."""
+        copy = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
+        try:
+            csv.writer(copy).writerows(cells for _, cells in self.rows())
+        except ValueError:
+            if not self._dialect.quoted or self._dialect.separator not in "\t|":
+                raise
+            # Files with these separators often take a quote as plain text.
+            self._dialect = self._dialect._replace(quoted=False)
+            return self._tidy()
+        self._body = pa.py_buffer(copy.detach().getvalue())
+        self._separator, self._has_quotes, self._is_tidy = ",", True, True
+
+    def rows(self) -> Iterator[Row]:
+        """The rows that Arrow sees, each with its line."""
+        layout, width, separator = self._layout, self.width, self._dialect.separator
+        first = max(layout.first_line, self._start)
+        lines = islice(lines_of(self._file, self._start), first - self._start, None)
+        try:
+            wanted = (SKIPPED if layout.skips(line) else line for line in lines)
+            for line, cells in split_rows(wanted, self._dialect):
+                line += first - 1
+                if cells == [SKIPPED] or (is_blank(cells) and len(cells) <= 1 < width):
+                    continue
+                if is_blank(cells):
+                    yield line, [""] * width
+                elif len(cells) == width or (len(cells) > width and is_blank(cells[width:])):
+                    yield line, cells[:width]
+                else:
+                    problem = (
+                        f"expected {width} cells separated by {separator!r}, found {len(cells)}: "
+                        f"{separator.join(cells)[:80]!r}; skip_rows= or skip_lines= skips lines"
+                    )
+                    raise self.error(problem, f"line {line}")
+        except csv.Error as error:
+            line, reason = error.args
+            problem = (
+                f"a quoted cell is not closed properly ({reason}); "
+                "if a backslash stands before the quotes inside cells, pass it as escape="
+            )
+            raise self.error(problem, f"line {line + first - 1}") from None
+
+    def head(self, position: int) -> list[str]:
+        return list(filter(None, map(str.strip, self._sample[position]))) if self._sample else []
 
     def cells(self, position: int) -> pa.ChunkedArray:
-        if position not in self._cells:
-            self.fetch([position])
-        return self._cells[position]
-
-    def pieces(self, positions: Sequence[int]) -> list[Piece]:
-        def load(start: int, row: int) -> Iterator[tuple[slice, int, pa.Array]]:
-            columns = (self.cells(position) for position in positions[start : start + step])
-            if self.n_rows > PIECE_CELLS:
-                columns = (cells.slice(row, PIECE_CELLS) for cells in columns)
-            chunks = [chunk for cells in columns for chunk in cells.chunks]
-            yield slice(start, start + step), row, pa.concat_arrays(chunks)
-
-        step, rows = max(PIECE_CELLS // self.n_rows, 1), range(0, self.n_rows, PIECE_CELLS)
-        return [partial(load, n, row) for n in range(0, len(positions), step) for row in rows]
+        if self._arrays[position] is None:
+            self.load([position])
+        return self._arrays[position]
 
     def locate(self, position: int, row: int) -> tuple[str, str]:
         row = row if self._kept is None else int(np.flatnonzero(self._kept)[row])
-        line, cells = next(islice(self.text.rows(), row, None), ("the last", [""] * self.width))
+        line, cells = next(islice(self.rows(), row, None), ("the last", [""] * self.width))
         return f"line {line}", cells[position]
 
-    def fetch(
+    def refuse(self, position: int, faulty: np.ndarray, noun: str, hint: str = "") -> None:
+        if faulty[:1].any() and self.names and self._start == 1:
+            line, cells = next(self.rows())
+            if not any(re.fullmatch(FLOAT, cell.strip()) for cell in cells):
+                hint = f"if this line is the header, pass skip_rows={line - 1}"
+        super().refuse(position, faulty, noun, hint)
+
+    def load(
         self, positions: Sequence[int], floats: Sequence[int] = (), integers: Sequence[int] = ()
     ) -> None:
-        samples = {position: self.sample_of(position) for position in floats}
-        shown = (cell for cells in samples.values() if "," in "".join(cells) for cell in cells)
+        if not (positions := [p for p in dict.fromkeys(positions) if self._arrays[p] is None]):
+            return
+        if self.is_empty:
+            raise self.error("the file holds no rows")
+        heads = {position: self.head(position) for position in floats}
+        shown = (cell for cells in heads.values() if "," in "".join(cells) for cell in cells)
         if self.decimal is None and any(re.fullmatch(DECIMAL_COMMA, cell) for cell in shown):
             self.decimal = ","
-        types = {p: _FLOAT for p, cells in samples.items() if _starts_with_number(cells)}
-        whole = {p: kind for p in integers if (kind := _integer_type(self.sample_of(p)))}
-        if whole and self.text.has_plain_integers():
+        types = {p: pa.float64() for p, cells in heads.items() if self._starts_with_number(cells)}
+        whole = {p: kind for p in integers if (kind := _integer_type(self.head(p)))}
+        if whole and has_plain_integers(self._body, self._separator):
             types |= whole
-        if positions := [p for p in dict.fromkeys(positions) if p not in self._cells]:
-            table = self._parse(positions, types)
-            # The null may be an id such as NA.
-            if any(cells.null_count and pa.types.is_integer(cells.type) for cells in table.columns):
-                table = self._parse(positions, {p: types[p] for p in types.keys() - whole})
-            table = table if self._kept is None else table.filter(from_numpy(self._kept))
-            self._cells |= zip(positions, table.columns, strict=True)
-            self.n_rows = table.num_rows
+        table = self._parse(positions, types)
+        # The null may be an id such as NA.
+        if any(cells.null_count and pa.types.is_integer(cells.type) for cells in table.columns):
+            table = self._parse(positions, {p: types[p] for p in types.keys() - whole})
+        table = table if self._kept is None else table.filter(from_numpy(self._kept))
+        for position, cells in zip(positions, table.columns, strict=True):
+            self._arrays[position] = cells
+        self.n_rows = table.num_rows
+
+    def _starts_with_number(self, head: list[str]) -> bool:
+        first = next((c for c in head if c.lower() not in GAPS and c not in self.gaps), "0")
+        return bool(re.fullmatch(FLOAT, first.replace(",", ".").lower()))
 
     def _parse(self, positions: Sequence[int], types: dict[int, pa.DataType]) -> pa.Table:
-        """Some columns. What Arrow refuses is tried again as strings, or from a tidy copy."""
-        source = self.text.source
+        """Some columns. What Arrow refuses is tried again from a tidy copy, or as strings."""
+        from pyarrow import csv as arrow_csv
+
         # A separator at the end of each row but the header makes a column that must be empty.
-        n_cells = self.width if self.text.is_tidy else max(len(self._sample), self.width)
-        names = list(map(str, range(n_cells)))
-        wanted = {names[p]: types.get(p, _STRING) for p in positions}
-        wanted |= dict.fromkeys(names[self.width :], _STRING)
+        names = list(map(str, range(self.width if self._is_tidy else self._layout.n_cells)))
+        extra = names[self.width :]
+        wanted = {names[p]: types.get(p, pa.string()) for p in positions}
+        wanted |= dict.fromkeys(extra, pa.string())
         block_size = max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * self.width)
         try:
-            table = csv.read_csv(
-                pa.BufferReader(source.content),
-                csv.ReadOptions(column_names=names, block_size=block_size),
-                csv.ParseOptions(
-                    delimiter=source.separator,
-                    quote_char=source.has_quotes and '"',
-                    newlines_in_values=source.has_quotes,
-                    ignore_empty_lines=self.width > 1,
-                ),
-                csv.ConvertOptions(
-                    column_types=wanted,
-                    include_columns=list(wanted),
-                    null_values=_GAP_SPELLINGS,
-                    decimal_point=self.decimal or ".",
-                ),
-            )
-            if n_cells == self.width:
-                return table
-            if all(matches(table[name].unique(), r"\s*").all() for name in names[self.width :]):
-                return table.drop_columns(names[self.width :])
+            if types or not self._may_repeat_header():
+                table = arrow_csv.read_csv(
+                    pa.BufferReader(self._body),
+                    arrow_csv.ReadOptions(column_names=names, block_size=block_size),
+                    arrow_csv.ParseOptions(
+                        delimiter=self._separator,
+                        quote_char=self._has_quotes and '"',
+                        newlines_in_values=self._has_quotes,
+                        ignore_empty_lines=self.width > 1,
+                    ),
+                    arrow_csv.ConvertOptions(
+                        column_types=wanted,
+                        include_columns=list(wanted),
+                        null_values=[*_GAP_SPELLINGS, *self.gaps],
+                        decimal_point=self.decimal or ".",
+                    ),
+                )
+                if all(matches(table[name], r"\s*").all() for name in extra):
+                    return table.drop_columns(extra) if extra else table
         except pa.ArrowInvalid as error:
-            if types and "conversion error" in str(error):
+            if types and "conversion error" in str(error) and not self._may_repeat_header():
                 return self._parse(positions, {})
-            if self.text.is_tidy:
+            if self._is_tidy:
                 raise
-        self.text.tidy()
+        self._tidy()
         return self._parse(positions, types)
 
-    def close(self) -> None:
-        self._cells.clear()
-        del self.text
+    def _may_repeat_header(self) -> bool:
+        """Arrow would take it for a row, unless that fails on a column of numbers."""
+        tops = () if self._is_tidy else self._layout.top_lines
+        spelled = (top.replace(self._dialect.separator, self._separator) for top in tops)
+        return any(re.search(re.escape(top.encode()), self._body) for top in spelled)
 
     def skip_blank_rows(self, keep_inner: bool = False) -> None:
-        fetched = list(self._cells.values())
-        has_full = any(cells.type != _STRING and not cells.null_count for cells in fetched)
+        loaded = [cells for cells in self._arrays if cells is not None]
+        has_full = any(cells.type != pa.string() and not cells.null_count for cells in loaded)
         # Among numbers a null may be an NA, so only the text can tell.
-        if not has_full and _blank_in_all(fetched).any():
+        if self._kept is None and not has_full and _blank_in_all(loaded).any():
             kept = ~_blank_in_all(self._parse(range(self.width), {}).columns)
             kept[: np.flatnonzero(kept).max(initial=0)] |= keep_inner
             self._kept, self.n_rows, mask = kept, int(kept.sum()), from_numpy(kept)
-            self._cells = {position: c.filter(mask) for position, c in self._cells.items()}
-        if not self.n_rows:
-            raise self.file.error("the file holds no rows")
+            self._arrays = [None if c is None else c.filter(mask) for c in self._arrays]
 
 
-def _integer_type(sample: list[str]) -> pa.DataType | None:
-    if not _INTEGERS.fullmatch(",".join(sample)):
+def _integer_type(head: list[str]) -> pa.DataType | None:
+    if not _INTEGERS.fullmatch(",".join(head)):
         return None
-    return pa.int32() if max(map(len, sample)) < 9 else pa.int64()
-
-
-def _starts_with_number(sample: list[str]) -> bool:
-    first = next((cell for cell in sample if cell.lower() not in GAPS), "0")
-    return bool(_FLOAT_TEXT.fullmatch(first.replace(",", ".")))
+    return pa.int32() if max(map(len, head)) < 9 else pa.int64()
 
 
 def _blank_in_all(columns: list[pa.ChunkedArray]) -> np.ndarray:
     blank = np.ones(len(columns[0]), bool)
     for cells in columns:
-        blank &= matches(cells, r"\s*") if cells.type == _STRING else to_mask(cells.is_null())
+        blank &= matches(cells, r"\s*") if cells.type == pa.string() else to_mask(cells.is_null())
         if not blank.any():
             break
     return blank

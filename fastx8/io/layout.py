@@ -6,64 +6,72 @@ Arrow guesses none of them, and `csv.Sniffer` knows neither `::` nor titles.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 
+from fastx8.inputs import CLOCK, GAPS, is_known, is_time
 from fastx8.io.files import File
-from fastx8.io.names import GAPS, NUMBER, is_usual
+from fastx8.io.lines import (
+    ID_AND_TITLE,
+    SKIPPED,
+    SPACES_AND_BARS,
+    Dialect,
+    Row,
+    lines_of,
+    split_rows,
+)
 
+NUMBER = re.compile(r"[-+]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|inf|infinity)", re.I)
+SAMPLE_LINES, SAMPLE_BYTES = 100, 2**16
+_MAX_TITLE_ROWS = 50
 # In order of preference: a comma may be decimal and a space part of a title.
 _SEPARATORS = ("::", "\t", ";", "|", ",", " ")
-# The course's movie_ids.txt: an id, one space, and a title with spaces of its own.
-ID_AND_TITLE = "id title"
-_MAX_TITLE_ROWS = 50
-
-Row = tuple[int, list[str]]
+_LEADING_CLOCK = re.compile(rf"\s*{CLOCK}", re.I)
+# A summary of the rows above, in any language if it ends in a colon.
+_SUMMARY = re.compile(
+    r'\s*"?((grand )?(total|sum|average|avg|mean|median|min|max)\w*|[^\W\d]+\.? ?:)"?([\s,;|]|$)',
+    re.I,
+)
 
 
 @dataclass
-class Layout:
-    separator: str
+class TextLayout:
+    """The rows start at `first_line`. Each has `n_cells`, of which `width` are columns."""
+
+    dialect: Dialect
     names: list[str] | None
     width: int
+    n_cells: int
     first_line: int
-    sample: list[list[str]]
+    has_numbers: bool
+    starts_with_time: bool
+    top_lines: set[str]
+    skip_lines: str | None
+
+    def skips(self, line: str) -> bool:
+        """Whether a line repeats the title or header, sums up timed rows, or is unwanted."""
+        return bool(
+            _wording(line) in self.top_lines
+            or (self.starts_with_time and _SUMMARY.match(line))
+            or (self.skip_lines and re.search(self.skip_lines, line))
+        )
 
 
-def split_rows(lines: Iterable[str], separator: str, quoted: bool = True) -> Iterator[Row]:
-    """Each row's first line, counted from 1, and its cells. Raises csv.Error with that line."""
-    if separator == ID_AND_TITLE:
-        yield from enumerate((line.strip().split(None, 1) for line in lines), 1)
-    elif len(separator) > 1 or not quoted:
-        yield from enumerate((line.rstrip("\r\n").split(separator) for line in lines), 1)
-    else:
-        if separator == " ":
-            lines = (line.replace("\t", " ").strip() for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        line = 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise csv.Error(line, str(error)) from None
+def _wording(line: str) -> str:
+    """A line without the time of day that a repeated header may start with."""
+    clock = _LEADING_CLOCK.match(line)
+    return line[clock.end() if clock else 0 :].strip().removeprefix("\ufeff")
 
 
-def is_blank(cells: list[str]) -> bool:
-    return not "".join(cells).strip()
-
-
-def find_layout(
-    file: File, lines: list[str], separator: str | None, header: bool | None, titles: bool
-) -> Layout:
-    """The layout of a file that starts with `lines`. `titles` admits the form ID_AND_TITLE."""
-    if (
-        titles
-        and not separator
-        and all(re.match(r"\d+[ \xa0]+[^\s,;|]|\s*$", line) for line in lines)
-    ):
+def find_layout(file: File, titles: bool = False) -> TextLayout:
+    """`titles` admits the form ID_AND_TITLE."""
+    options = file.options
+    top_lines, lines = _first_lines(file)
+    separator, header = options.get("separator"), options.get("header")
+    if titles and not separator and all(re.match(r"\d+[ \xa0]+[^\s,;|]|\s*$", x) for x in lines):
         separator = ID_AND_TITLE
-    separator, rows = _split_sample(lines, separator)
+    dialect, rows = _split_sample(lines, separator, options.get("escape"))
     if not rows:
         raise file.error("the file holds no rows")
     width = _usual_width(rows)[0]
@@ -79,34 +87,85 @@ def find_layout(
     if header:
         leading = leading or [next((row for row in top if len(row[1]) >= width), top[0])]
     headers = [row for row in leading if header or _could_be_header(row[1], width, numeric, rows)]
+    names = None
     if not headers or header is False:
         titled = (n for n, (_, cells) in enumerate(leading) if not _is_title(cells, width))
-        start = next(titled, n_leading or 0)
-        return Layout(separator, None, width, rows[start][0], [r for _, r in rows[start:]])
+        below = rows[next(titled, n_leading or 0) :]
+    else:
+        # An empty line parts a banner from the table, however many words the banner has.
+        blanks = [n for n in range(1, headers[-1][0]) if lines[n - 1].isspace()]
+        headers = [row for row in headers if n_leading is None or row[0] > max(blanks, default=0)]
+        line, names = max(headers, key=lambda row: (_filled(row[1]), sum(map(is_known, row[1]))))
+        below = [row for row in rows if row[0] > line]
+        if not below:
+            raise file.error("there are no rows below the header", f"line {line}")
+        above = next((cells for number, cells in rows if number == line - 1), [])
+        names = _header_names(names, above, width, below[0][1])
+    width = len(names) if names else width
+    if given := options.get("names"):
+        if not len(given) == width:
+            raise file.error(f"names= has {len(given)} names for {width} columns")
+        names = list(given)
+    firsts = [cells[0] for _, cells in below if not _SUMMARY.match(cells[0])]
+    top_lines += lines[: below[0][0] - 1]
+    return TextLayout(
+        dialect,
+        names,
+        width,
+        max(width, min(len(cells) for _, cells in below)),
+        below[0][0],
+        has_numbers=bool(numeric),
+        starts_with_time=bool(firsts) and all(map(is_time, firsts[:3])),
+        top_lines={text for text in map(_wording, top_lines) if re.search(r"[^\W\d]{2}", text)},
+        skip_lines=options.get("skip_lines"),
+    )
 
-    line, names = max(headers, key=lambda row: (_filled(row[1]), sum(map(is_usual, row[1]))))
-    below = [row for row in rows if row[0] > line]
-    if not below:
-        raise file.error("there are no rows below the header", f"line {line}")
+
+def _first_lines(file: File) -> tuple[list[str], list[str]]:
+    """The lines that `skip_rows` skips, and enough lines to judge by with those as SKIPPED."""
+    skip_rows, unwanted = file.options.get("skip_rows") or 0, file.options.get("skip_lines")
+    skipped: list[str] = []
+    lines: list[str] = []
+    size = n_filled = 0
+    for line in lines_of(file):
+        if len(lines) < skip_rows or (unwanted and re.search(unwanted, line)):
+            skipped.append(line)
+            lines.append(SKIPPED)
+            continue
+        lines.append(line)
+        size, n_filled = size + len(line), n_filled + (not line.isspace())
+        if n_filled >= SAMPLE_LINES or size > SAMPLE_BYTES * (1 if n_filled > 4 else 64):
+            break
+    # Skipped rows may be data, which must not be skipped again further down.
+    return [line for line in skipped[:_MAX_TITLE_ROWS] if not re.search(r"\d", line)], lines
+
+
+def _header_names(cells: list[str], above: list[str], width: int, first: list[str]) -> list[str]:
+    names = list(cells)
     if names[0].startswith("#") and (names[0] != "#" or len(names) > width):  # numpy.savetxt
         names = [names[0].lstrip("# "), *names[1:]][len(names) > width :]
     while len(names) > width and not names[-1]:
         names.pop()
-    return Layout(separator, names, len(names), below[0][0], [cells for _, cells in below])
+    if is_time(names[0]) and is_time(first[0]):  # the time at which the header was printed
+        names[0] = "time"
+    # A row of group names, each over its first column, tells apart columns of one name.
+    counts = Counter(names)
+    if _filled(above) > 1 and len(above) >= len(names):
+        groups: Iterable[str] = accumulate(above, lambda last, group: group or last)
+        pairs = zip(groups, names, strict=False)
+        names = [f"{group} {x}".strip() if x and counts[x] > 1 else x for group, x in pairs]
+    return names
 
 
-def _filled_rows(lines: list[str], separator: str, quoted: bool = True) -> list[Row]:
-    text = "".join(lines)
-    if text.isascii() and not any(mark in text for mark in '" \t'):  # nothing to unquote or strip
-        return [row for row in split_rows(lines, separator, quoted=False) if any(row[1])]
+def _filled_rows(lines: list[str], dialect: Dialect) -> list[Row]:
     rows: list[Row] = []
     try:
-        for line, cells in split_rows(lines, separator, quoted):
+        for line, cells in split_rows(lines, dialect):
             if any(cells := [*map(str.strip, cells)]):
                 rows.append((line, cells))
-    except csv.Error:  # a stray quote, or the sample's end inside a cell
-        if len(rows) < max(2, len(lines) // 2):
-            return _filled_rows(lines, separator, quoted=False)
+    except csv.Error as error:  # a stray quote, or the sample's end inside a cell
+        if len(rows) < (2 if "end of data" in error.args[1] else max(2, len(lines) // 2)):
+            return _filled_rows(lines, dialect._replace(quoted=False))
     return rows
 
 
@@ -116,18 +175,38 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
     return widths[0] if widths else (0, 0)
 
 
-def _split_sample(lines: list[str], separator: str | None) -> tuple[str, list[Row]]:
-    """The given separator or the one that fits best, and the rows that it makes."""
+def _split_sample(
+    lines: list[str], separator: str | None, escape: str | None
+) -> tuple[Dialect, list[Row]]:
+    """The given separator or the one that fits the most rows, and the rows that it makes."""
+
+    def split(separator: str, joins_dates: bool = True) -> tuple[Dialect, list[Row]]:
+        dialect = Dialect(separator, True, escape, joins_dates)
+        return dialect, _filled_rows(lines, dialect)
+
     text, best, found = "".join(lines), 0.0, None
     for candidate in () if separator else _SEPARATORS:
         # Timestamps and titles hold spaces, so spaces count only where nothing else will do.
         weight = 0.5 if candidate == " " else 1
-        if weight * len(lines) > best and candidate in text:
-            rows = _filled_rows(lines, candidate)
+        if weight > best and candidate in text:
+            dialect, rows = split(candidate)
             width, n_rows = _usual_width(rows)
-            if width > 1 and weight * n_rows > best:
-                best, found = weight * n_rows, (candidate, rows)
-    return found or (separator or ",", _filled_rows(lines, separator or ","))
+            if width > 1 and weight * n_rows / len(rows) > best:
+                best, found = weight * n_rows / len(rows), (dialect, rows)
+    dialect, rows = found or split(separator or ",")
+    if (
+        found
+        and dialect.separator == "|"
+        and all(re.match(r"[\d:-]\S* +\d", c) for c in rows[-1][1][:2])
+    ):
+        dialect, rows = split(SPACES_AND_BARS)
+    if dialect.separator[0] == " " and rows:
+        # A header may have one name for the date and another for the time of day.
+        wordy = {len(cells) for _, cells in rows if not any(map(NUMBER.fullmatch, cells))}
+        apart = split(dialect.separator, joins_dates=False)
+        if _usual_width(rows)[0] not in wordy and _usual_width(apart[1])[0] in wordy:
+            return apart
+    return dialect, rows
 
 
 def _numeric_columns(rows: list[Row], width: int) -> set[int]:
@@ -150,7 +229,7 @@ def _could_be_header(cells: list[str], width: int, numeric: set[int], rows: list
     if 2 * _filled(cells) <= width - 1 or len(cells) < min(width - 1, 2):
         return False
     if not numeric:
-        return any(map(is_usual, cells))
+        return any(map(is_known, cells))
     if _is_numbered_header(cells, numeric, rows):
         return True
     over_numbers = [cells[position] for position in numeric if position < len(cells)]
@@ -162,7 +241,7 @@ def _is_numbered_header(cells: list[str], numeric: set[int], rows: list[Row]) ->
     """Numbers as names: a pivot table's item ids, or the positions that pandas writes."""
     if cells is not rows[0][1] or len(rows) < 2:
         return False
-    if is_usual(cells[0]) and cells[0] != rows[1][1][0]:
+    if is_known(cells[0]) and cells[0] != rows[1][1][0]:
         return True
     if not cells[0]:
         return all(row[0] for _, row in rows[1:]) and all(map(str.isdigit, cells[1:]))

@@ -1,104 +1,144 @@
 """The columns of Parquet files, read a row group at a time so that little is held twice."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from os.path import relpath
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastx8._base.checks import require_memory
-from fastx8.io.arrow import as_text, is_text
-from fastx8.io.columns import PIECE_CELLS, Columns, Piece, in_threads
+from fastx8._base.lazy import pa
+from fastx8._base.pool import in_threads
+from fastx8.inputs import Columns, as_written, from_numpy, is_string, to_numpy
 from fastx8.io.files import File
 
-_SAMPLE_ROWS = 100
 _OPEN_FILES = 16
+# A thread's task is about this many cells: enough to outweigh its cost in Python.
+_TASK_CELLS = 2**18
 
 
-def _open(path: Path) -> pq.ParquetFile:
+class _RowGroup(NamedTuple):
+    part: int
+    number: int
+    rows: slice
+
+
+def _open(file: File, part: int) -> tuple[Any, pa.Schema, set[str]]:
+    """A reader that gives strings as dictionaries, and the part's own schema and names."""
+    from pyarrow.parquet import ParquetFile
+
     # Given a name, Arrow would take it for a URL. Without pre_buffer, threads can share a reader.
-    source = pa.OSFile(str(path))
-    part = pq.ParquetFile(source, pre_buffer=False)
-    texts = [field.name for field in part.schema_arrow if is_text(field.type)]
-    if not texts:
-        return part
-    return pq.ParquetFile(source, metadata=part.metadata, read_dictionary=texts, pre_buffer=False)
+    source = pa.OSFile(str(file.parts[part])) if file.parts else pa.BufferReader(file.content)
+    reader = ParquetFile(source, pre_buffer=False)
+    schema = reader.schema_arrow
+    if texts := [n for n, kind in zip(schema.names, schema.types, strict=True) if is_string(kind)]:
+        reader = ParquetFile(
+            source, metadata=reader.metadata, read_dictionary=texts, pre_buffer=False
+        )
+    return reader, schema, set(schema.names)
+
+
+def _partition_keys(file: File) -> dict[str, pa.Array]:
+    """What folders such as `host=web-1` say about each part."""
+    paths = [Path(relpath(part, Path(file.name).expanduser())) for part in file.parts]
+    folders = [f"/{path.parent.as_posix()}/" for path in paths]
+    names = dict.fromkeys(x.partition("=")[0] for f in folders for x in f.split("/") if "=" in x)
+    if not names:
+        return {}
+    from pyarrow import dataset
+
+    hive = dataset.HivePartitioning(pa.schema([(name, pa.string()) for name in names]))
+    found = [dataset.get_partition_keys(hive.parse(folder)) for folder in folders]
+    keys = {}
+    for name in names:
+        texts = [values.get(name) for values in found]
+        ids = as_written([text or "0" for text in texts])
+        keys[name] = from_numpy(ids, np.array([text is not None for text in texts]))
+    return keys
 
 
 class ParquetColumns(Columns):
-    """The first file gives the names and types; in the others, columns go by name."""
+    """Among several files, columns go by name, and one that a file lacks is null there."""
 
-    def __init__(self, file: File, decimal: str | None) -> None:
-        self._open = lru_cache(_OPEN_FILES)(_open)
-        schema = self._open(file.path).schema_arrow
-        self._names, self._types = schema.names, schema.types
-        super().__init__(file, self._names, len(schema), decimal)
-        self._groups: list[tuple[Path, int, int, int]] = []  # file, number, first row, size
-        self.n_rows = 0
-        for path in file.parts:
-            metadata = self._open(path).metadata
-            for group in range(metadata.num_row_groups):
-                if (size := metadata.row_group(group).num_rows) > 0:
-                    self._groups.append((path, group, self.n_rows, size))
-                    self.n_rows += size
-        if not self.n_rows or not self.width:
+    def __init__(self, file: File) -> None:
+        self._open = lru_cache(_OPEN_FILES)(partial(_open, file))
+        self._groups: list[_RowGroup] = []
+        schemas, n_rows = [], 0
+        for part in range(len(file.parts) or 1):
+            reader, schema, _ = self._open(part)
+            schemas += [schema] if reader.metadata.num_rows else []
+            for number in range(reader.num_row_groups):
+                if (size := reader.metadata.row_group(number).num_rows) > 0:
+                    self._groups.append(_RowGroup(part, number, slice(n_rows, n_rows + size)))
+                    n_rows += size
+        if not self._groups or not schemas:
             raise file.error("the file holds no rows")
-        require_memory(4.0 * self.n_rows, f"{file.name}: one column of it")
+        require_memory(4.0 * n_rows, f"{file.name}: one column of it")
+        if any(other != schemas[0] for other in schemas[1:]):
+            schemas = [pa.unify_schemas(schemas, promote_options="permissive")]
+        stored = schemas[0].names
+        self._keys = {n: keys for n, keys in _partition_keys(file).items() if n not in stored}
+        self._names = [*stored, *self._keys]
+        self._types = [*schemas[0].types, *(keys.type for keys in self._keys.values())]
+        super().__init__(self._names, [None] * len(self._names), n_rows)
+        index = list(self._keys)
+        with suppress(ValueError, KeyError, TypeError):
+            index += schemas[0].pandas_metadata["index_columns"]
+        self.index = [position for position, name in enumerate(self._names) if name in index]
 
-    def _read(self, group: tuple[Path, int, int, int], positions: Sequence[int]) -> list[Any]:
-        path, number, _, size = group
-        names = [self._names[position] for position in positions]
-        table = self._open(path).read_row_group(number, names, use_threads=False)
-        try:
-            columns = table.columns if table.column_names == names else [table[n] for n in names]
-        except KeyError:
-            name = next(name for name in names if table.column_names.count(name) != 1)
-            count = table.column_names.count(name)
-            raise self.file.error(f"{path.name} has {count} columns named {name!r}") from None
-        if any(len(column) != size for column in columns):
+    def _read(self, group: _RowGroup, positions: Sequence[int]) -> list[Any]:
+        reader, _, stored = self._open(group.part)
+        names, size = [self._names[p] for p in positions], group.rows.stop - group.rows.start
+        present = [name for name in names if name in stored]
+        table = reader.read_row_group(group.number, present, use_threads=False)
+        if table.column_names != present:
+            raise self.error(f"more than one column has a name among {present[:10]}; rename one")
+        if present and table.num_rows != size:
             raise pa.ArrowInvalid("its rows are not as many as it says")
-        return columns
-
-    def sample_of(self, position: int) -> list[str]:
-        (cells,) = self._read(self._groups[0], [position])
-        return list(filter(None, as_text(cells[:_SAMPLE_ROWS]).to_pylist()))
+        read = dict(zip(present, table.columns, strict=True))
+        for name, position in zip(names, positions, strict=True):
+            if name in self._keys:
+                read[name] = pa.chunked_array([pa.repeat(self._keys[name][group.part], size)])
+            elif name not in read:
+                read[name] = pa.chunked_array([pa.nulls(size, self._types[position])])
+        return [read[name] for name in names]
 
     def type_of(self, position: int) -> pa.DataType:
         return self._types[position]
 
     def cells(self, position: int) -> pa.ChunkedArray:
-        kind = self._types[position]
-        parts = in_threads(lambda g: self._read(g, [position])[0], self._groups, self.n_rows)
-        for part in parts:
-            part.validate(full=True)  # a damaged file may index past its dictionary
-        parts = [part if part.type == kind else part.cast(kind) for part in parts]
-        return pa.chunked_array([chunk for part in parts for chunk in part.chunks], kind)
+        def read(group: _RowGroup) -> pa.ChunkedArray:
+            (cells,) = self._read(group, [position])
+            cells.validate(full=True)  # a damaged file may index past its dictionary
+            return cells
 
-    def pieces(self, positions: Sequence[int]) -> list[Piece]:
-        def load(group: tuple, start: int, stop: int) -> Iterator[tuple[slice, int, Any]]:
-            for place, column in enumerate(self._read(group, positions[start:stop]), start):
-                cells = column.chunk(0) if column.num_chunks == 1 else column
-                yield slice(place, place + 1), group[2], cells
+        if self._arrays[position] is None:
+            parts = in_threads(read, self._groups, self.n_rows)
+            if any(part.type != parts[0].type for part in parts):
+                parts = [part.cast(self._types[position]) for part in parts]
+            chunks = [chunk for part in parts for chunk in part.chunks]
+            self._arrays[position] = pa.chunked_array(chunks, parts[0].type)
+        return self._arrays[position]
 
-        return [
-            partial(load, group, start, start + step)
+    def gather(self, positions: Sequence[int], dtype: Any, fill: Any = None) -> np.ndarray:
+        gathered = np.empty((len(positions), self.n_rows), dtype)
+
+        def copy(task: tuple[_RowGroup, slice]) -> None:
+            group, places = task
+            targets = gathered[places, group.rows]
+            for cells, target in zip(self._read(group, positions[places]), targets, strict=True):
+                to_numpy(cells, dtype, fill, target)
+
+        tasks = [
+            (group, slice(start, start + step))
             for group in self._groups
-            for step in [max(PIECE_CELLS // group[3], 1)]
+            for step in [max(_TASK_CELLS // (group.rows.stop - group.rows.start), 1)]
             for start in range(0, len(positions), step)
         ]
-
-    def locate(self, position: int, row: int) -> tuple[str, str]:
-        return f"row {row + 1}", as_text(self.cells(position)[row : row + 1])[0].as_py() or ""
-
-    def fetch(
-        self, positions: Sequence[int], floats: Sequence[int] = (), integers: Sequence[int] = ()
-    ) -> None:
-        """Parquet can read any column alone."""
-
-    def close(self) -> None:
-        self._open.cache_clear()
-
-    def skip_blank_rows(self, keep_inner: bool = False) -> None:
-        """In Parquet, a row of nulls was meant."""
+        in_threads(copy, tasks, gathered.size)
+        return gathered.T

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastx8.io.arrow import from_numpy
+from fastx8.inputs import from_numpy
 
 Batch = dict[str, np.ndarray]
 

@@ -9,8 +9,7 @@ import numpy as np
 from fastx8._base.checks import check_flag, check_integer, check_threads, read_only
 from fastx8._base.estimator import Estimator, State
 from fastx8._kernels.runtime import thread_limit
-from fastx8.inputs import Ratings, as_values, split_pairs
-from fastx8.inputs.columns import as_frame
+from fastx8.inputs import Ratings, as_columns, as_values, split_pairs
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.lists import Request, find_users
 from fastx8.recommend.merging import codes_of, standard_times, unknown_time
@@ -36,9 +35,9 @@ def _as_ratings(X: Any, y: Any, name: str, id_columns: list | None = None) -> Ra
         ratings = Ratings.from_arrays(users, items, y)
         ratings.id_columns = columns
         return ratings
-    frame = as_frame(X)
+    frame = as_columns(X)
     if frame is not None:
-        named = id_columns if id_columns and set(id_columns) <= set(frame.columns) else []
+        named = id_columns if id_columns and set(id_columns) <= set(frame.names or ()) else []
         return Ratings.from_frame(frame, *named)
     raise TypeError(
         f"{name} must be a Ratings, a frame of ratings, or (user, item) pairs with their values "

@@ -15,8 +15,7 @@ from scipy.sparse import csc_array
 
 import fastx8 as fx
 from fastx8._base.model_file import read_model, write_model
-from fastx8.io.columns import open_columns
-from fastx8.io.files import open_file
+from fastx8.io import open_columns, open_file
 
 SECONDS_A_FILE = 20
 SECONDS_TO_COMPILE = 300
@@ -74,9 +73,9 @@ def compare_parsers(path):
     """Whatever Arrow reads directly, it must see the cells that Python's csv module sees."""
 
     def compare(columns):
-        columns.fetch(range(columns.width))
+        columns.load(range(columns.width))
         seen = zip(*(columns.cells(c).to_pylist() for c in range(columns.width)), strict=True)
-        expected = [cells for _, cells in columns.text.rows()]
+        expected = [cells for _, cells in columns.rows()]
         assert filled(seen) == filled(expected), path.read_bytes()
 
     def filled(rows):
@@ -84,8 +83,7 @@ def compare_parsers(path):
 
     with open_file(path) as file:
         if file.format == "text":
-            with open_columns(file) as columns:
-                compare(columns)
+            compare(open_columns(file))
 
 
 def altered(rng, value):

@@ -65,8 +65,8 @@ def test_a_long_file_is_not_judged_by_half_a_character(file_of, encoding, shift)
 
 def test_another_encoding_must_be_named(file_of):
     path = file_of("id,title\n1,Брат и сестра\n".encode("cp1251"))
-    with pytest.raises(ValueError, match=r"line 2: .*pass encoding="):
-        fx.read_items(path)
+    with pytest.raises(ValueError, match="line 2: this is not 'utf-8' text"):
+        fx.read_items(path, encoding="utf-8")
     assert fx.read_items(path, encoding="cp1251") == {1: "Брат и сестра"}
 
 

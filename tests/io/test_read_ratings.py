@@ -101,7 +101,7 @@ def test_ids_come_back_as_written(file_of, odd, n_before):
 @pytest.mark.parametrize("end", ["", "\n"])
 def test_an_odd_id_is_seen_at_any_byte(file_of, monkeypatch, odd, end):
     for n_bytes in range(1, 20):
-        monkeypatch.setattr("fastx8.io.text._SCAN_BYTES", n_bytes)
+        monkeypatch.setattr("fastx8.io.scans._SCAN_BYTES", n_bytes)
         for rows in (f"{odd},3,1\n7,3,1", f"7,3,1\n{odd},3,1", f"7,3,1\n7,3,{odd}"):
             ratings = fx.read_ratings(file_of(f"user,rating,item\n{rows}{end}"))
             assert odd in [*ratings.user_ids, *ratings.item_ids]
@@ -183,7 +183,7 @@ def test_a_fault_is_named_with_its_place(file_of, content, message):
 
 
 def test_a_gzip_bomb_is_refused(file_of, monkeypatch):
-    monkeypatch.setattr("fastx8.io.files.MIN_GZIP_LIMIT", 1000)
+    monkeypatch.setattr("fastx8.io.files.MIN_UNPACKED_LIMIT", 1000)
     with pytest.raises(ValueError, match="over 200 times its size"):
         fx.read_ratings(file_of(gzip.compress(b"1,1,1\n" * 10**6)))
 
@@ -200,7 +200,7 @@ def test_parquet_keeps_its_types(tmp_path):
 
 @pytest.mark.parametrize("group_rows", [1, 2**20])
 def test_a_folder_of_parquet_files(tmp_path, monkeypatch, group_rows):
-    monkeypatch.setattr("fastx8.io.columns._THREADED_CELLS", group_rows)
+    monkeypatch.setattr("fastx8._base.pool._THREADED_CELLS", group_rows)
     FRAME[:2].write_parquet(tmp_path / "a.parquet", row_group_size=group_rows)
     FRAME[2:, ::-1].write_parquet(tmp_path / "b.parquet")
     assert rows_of(tmp_path) == ROWS

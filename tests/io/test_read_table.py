@@ -164,8 +164,8 @@ def test_parquet(tmp_path):
     ],
 )
 def test_parquet_types_as_text(tmp_path, cells, texts):
-    pl.DataFrame({"host": cells, "cpu": 1}).write_parquet(tmp_path / "t.parquet", row_group_size=2)
-    assert fx.read_table(tmp_path / "t.parquet").carried["host"].tolist() == texts
+    pl.DataFrame({"key": cells, "cpu": 1}).write_parquet(tmp_path / "t.parquet", row_group_size=2)
+    assert fx.read_table(tmp_path / "t.parquet", carry=["key"]).carried["key"].tolist() == texts
 
 
 @pytest.mark.parametrize("shape", [(70_000, 3), (300, 500)])

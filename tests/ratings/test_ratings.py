@@ -78,11 +78,16 @@ RATED = np.array([[1, 1, 0], [0, 0, 1]])
         (np.where(RATED, Y, np.nan), {}),
         (np.where(RATED, Y, 99), {"missing": 99}),
         (np.ma.array(Y, mask=1 - RATED), {}),
-        (scipy.sparse.coo_array(([2, 5, 0, -4], ([0, 0, 0, 1], [0, 0, 1, 2]))), {}),
+        (scipy.sparse.coo_array(([2, 3, 0, -4], ([0, 0, 0, 1], [0, 0, 1, 2]))), {}),
     ],
 )
 def test_matrix_forms_agree(matrix, options):
     assert triples(Ratings.from_matrix(matrix, **options)) == [(0, 0, 5), (1, 0, 0), (2, 1, -4)]
+
+
+def test_the_padding_of_a_block_matrix_is_no_rating():
+    blocks = scipy.sparse.bsr_array(np.array([[5.0, 0], [0, 3]]), blocksize=(2, 2))
+    assert triples(Ratings.from_matrix(blocks)) == [(0, 0, 5), (1, 1, 3)]
 
 
 def test_matrix_keeps_unrated_rows_and_counts_from_first_id():

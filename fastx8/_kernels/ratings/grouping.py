@@ -125,39 +125,20 @@ def _scatter(
         )
 
 
-@kernel()
-def _place_rows(counts: np.ndarray, order: np.ndarray, offsets: np.ndarray) -> None:
-    """Fill `offsets`, and turn each chunk's count of a key into the place of its first entry."""
-    place = offsets[0] = 0
-    for row, key in enumerate(order):
-        for chunk in range(len(counts)):
-            counts[chunk, key], place = place, place + counts[chunk, key]
-        offsets[row + 1] = place
-
-
 def group(
     keys: np.ndarray, order: np.ndarray, partners: np.ndarray, values: np.ndarray
 ) -> SparseRows:
     """Row r holds the entries whose int32 key is `order[r]`, in the order they came."""
     keys = read_only(keys)
-    bounds, cursors = _chunk_counts(keys, order.size)
-    offsets = np.empty(order.size + 1, np.int64)
-    _place_rows(cursors, order, offsets)
+    bounds, counts = _chunk_counts(keys, order.size)
+    offsets = offsets_from(counts.sum(axis=0)[order])
+    starts = np.empty(order.size, np.int64)
+    starts[order] = offsets[:-1]
+    # Where each chunk puts its first entry of each key.
+    cursors = starts + np.cumsum(counts, axis=0) - counts
     grouped = np.empty_like(partners), np.empty_like(values)
     _scatter(keys, read_only(partners), read_only(values), bounds, cursors, *grouped)
     return SparseRows.of(offsets, *grouped)
-
-
-@kernel()
-def has_repeats(offsets: np.ndarray, partners: np.ndarray) -> bool:
-    """Whether any sorted row holds a partner twice."""
-    n_equal = 0
-    for entry in range(1, partners.size):
-        n_equal += at(partners, entry) == at(partners, entry - 1)
-    for row in range(1, offsets.size):
-        if offsets[row - 1] < offsets[row] < partners.size:
-            n_equal -= partners[offsets[row]] == partners[offsets[row] - 1]
-    return n_equal > 0
 
 
 def transpose(rows: SparseRows, n_partners: int) -> SparseRows:

@@ -1,0 +1,86 @@
+"""What people call their columns. Each list holds plain names, in order of preference."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+# The columns of ratings, events and items. Each name may also end in "id".
+ROLES = {
+    "user": "user customer reviewer member person uid visitor client account session",
+    "item": "item movie product book joke film isbn asin iid sku stockcode anime game song track "
+    "artist video article business place",
+    "rating": "rating score stars value overall bookrating",
+    "count": "count quantity qty plays playcount clicks views weight",
+    "timestamp": "timestamp time date datetime ts ratedat createdat eventtime "
+    "invoicedate orderdate",
+    "title": "title movietitle booktitle name itemname productname description",
+}
+
+# The columns of a table of metrics.
+TIMES = "timestamp datetime ts unixtime timegenerated createdat date time epoch"
+HOSTS = "host hostname server machine node instance pod container service ip device dev iface"
+LABELS = "label labels isanomaly anomaly anomalous isoutlier outlier"
+# These may as well name a metric, so they are labels only if they hold nothing but 0 and 1.
+WEAK_LABELS = "y class target incident"
+ROW_NUMBERS = "id index row unnamed0 indexlevel0"
+# A long table has a column that names the metric, and one with its value.
+SERIES = "metric metrics metricname measurement field variable kpi"
+WEAK_SERIES = "name series key counter sensor parameter tag"
+VALUES = "value metricvalue val reading"
+
+_KNOWN = set(" ".join([*ROLES.values(), TIMES, HOSTS, LABELS, ROW_NUMBERS]).split())
+_HOST = "|".join(HOSTS.split())
+_EVENT = "event|start|end|created|updated|sample|log|local|utc|unix|epoch"
+# The first pattern that a name's words match gives its hint.
+_HINTS = {
+    "": re.compile(r".* per .*|(.* )?(cpu|gc|io|wait|run|busy|idle|elapsed|response) time( .*)?"),
+    "timestamp": re.compile(rf"(.* )?(timestamp|datetime)( .*)?|.* (date|at)|({_EVENT}) time"),
+    "clock": re.compile(r"(.* )?(time|ts|epoch|unix)( .*)?"),
+    "host": re.compile(rf"({_HOST}) (id|name)"),
+    "maybe host": re.compile(r"(?!.*\b(to|from|by|on) ).* host( ?name)?"),
+    "id": re.compile(r".* id"),
+}
+
+
+@lru_cache(maxsize=2**16)
+def words_of(name: str) -> str:
+    """A name's words in lower case, whether spaces, punctuation or capitals divide them."""
+    spaced = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", name))
+    return spaced.lower().strip()
+
+
+def plain(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return words_of(name).replace(" ", "")
+
+
+def is_known(name: str) -> bool:
+    """Whether this is a usual name of any column."""
+    return plain(name) in _KNOWN or plain(name).removesuffix("id") in _KNOWN
+
+
+def named(names: Sequence[str], wanted: str) -> list[int]:
+    """The positions of the columns that have one of the `wanted` plain names, best first."""
+    rank = {name: rank for rank, name in enumerate(wanted.split())}
+    found = [(rank[name], p) for p, name in enumerate(map(plain, names)) if name in rank]
+    return [position for _, position in sorted(found)]
+
+
+def usual_column(names: Sequence[str], role: str) -> int | None:
+    """The position of the column with the most usual name for one of `ROLES`."""
+    found = named(names, " ".join(f"{x}id {x} {x}ids {x}s" for x in ROLES[role].split()))
+    if len(found) > 1 and plain(names[found[0]]) == plain(names[found[1]]):
+        both = [names[position] for position in found[:2]]
+        raise ValueError(f"the columns {both} could each be the {role}; pass {role}=NAME")
+    return found[0] if found else None
+
+
+@lru_cache(maxsize=2**16)
+def hint_of(name: str) -> str:
+    """What a name suggests about a column of a table of metrics, or "". The values decide."""
+    exact = {"time epoch": "time", TIMES: "timestamp", HOSTS: "host", ROW_NUMBERS: "row"}
+    for names, hint in (exact | {LABELS: "label", WEAK_LABELS: "maybe label"}).items():
+        if plain(name) in names.split():
+            return hint
+    return next((hint for hint, form in _HINTS.items() if form.fullmatch(words_of(name))), "")
