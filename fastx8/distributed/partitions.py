@@ -11,7 +11,7 @@ from typing import Any
 
 import dask.dataframe
 import numpy as np
-from distributed import Client, Future, get_client, wait
+from distributed import Client, Future, get_client
 
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, group
 from fastx8.distributed.graphs import merged, shared, task
@@ -209,5 +209,6 @@ def partition_ratings(
     any number of calls of `fit_recommender` and `recommend_to_parquet`.
     """
     parts = partition_by_user(ratings, client, user, item, rating, timestamp)
-    wait(parts.by_item)
+    for block in parts.by_item:
+        block.exception()  # waits; Dask's own `wait` needs the client to be the default one
     return parts

@@ -1,8 +1,7 @@
 """A training set whose rows lie on Dask workers. Only the model's vectors travel."""
 
 from collections.abc import Callable
-from itertools import chain, pairwise
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 from distributed import Future
@@ -13,8 +12,8 @@ from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
 from fastx8._kernels.recommend.sums import weighted_sums
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8.distributed.graphs import Box, shared, task
-from fastx8.distributed.partitions import PartitionedRatings
-from fastx8.distributed.steps import Steps
+from fastx8.distributed.partitions import PartitionedRatings, spread_over
+from fastx8.distributed.steps import Step
 from fastx8.inputs import Ratings
 from fastx8.recommend import TrainingSet
 
@@ -63,11 +62,8 @@ class ClusterTrainingSet(TrainingSet):
         self._ratings = ratings.blocks
         self._spans = [[slice(*span) for span in pairwise(edges)] for edges in ratings.edges]
         self._unscanned: dict[int, Link] = {}
-        self._scans: dict[int, tuple[Link, Callable[[int], Any]]] = {}
-        self._use(ratings.by_user, ratings.by_item)
-
-    def _use(self, *blocks: list[Future]) -> None:
-        self._blocks, self._steps = blocks, Steps(self._client, [*chain(*blocks)])
+        self._scans: dict[int, tuple[Link, Step]] = {}
+        self._blocks = [ratings.by_user, ratings.by_item]
 
     def solve(
         self,
@@ -79,26 +75,25 @@ class ClusterTrainingSet(TrainingSet):
         seed: int = 0,
     ) -> np.ndarray:
         """The other side's link runs over the same blocks, so its scan joins this step."""
-        blocks, spans, submit = self._blocks[side], self._spans[side], self._steps.submit
-        link = self._unscanned.pop(1 - side, None)
+        spans, link = self._spans[side], self._unscanned.pop(1 - side, None)
+        scan: Future | None = None
 
-        def step(sent: list[tuple[Future, Future]]) -> list[Future]:
-            futures = []
-            scan: Any = ()
-            for block, span, (common, share) in zip(blocks, spans, sent, strict=True):
-                if link:  # ahead of the solves, as each block waits for the one before
-                    scan = submit(_scan, block, share, scan, priority=1)
-                own_seed = None if draws is None else seed + span.start
-                futures.append(submit(_solve, block, common, share, own_seed))
-            return [*futures, scan] if link else futures
+        def start(submit: Callable, number: int, common: Future, share: Future) -> list[Future]:
+            nonlocal scan
+            if link:  # ahead of the solves, as each block's scan waits for the one before
+                scan = submit(_scan, share, scan if number else (), priority=1)
+            solve = submit(
+                _solve, common, share, None if draws is None else seed + spans[number].start
+            )
+            return [solve, scan] if scan and number == len(spans) - 1 else [solve]
 
         shares = [_share(span, prior, link) for span in spans]
-        result = self._steps.plan(step, blocks, Box(partners), shares)
+        step = Step(self._client, self._blocks[side], start, Box(partners), shares)
         if link:
-            self._scans[1 - side] = link, result
+            self._scans[1 - side] = link, step
         errors = np.empty(len(means), np.float32)
         for number, span in enumerate(spans):
-            errors[span], means[span], drawn = result(number)
+            errors[span], means[span], drawn = step.result(number)
             if draws is not None:
                 draws[span] = drawn
         return errors
@@ -113,10 +108,10 @@ class ClusterTrainingSet(TrainingSet):
         self._unscanned[side] = link
 
     def finish_scan(self, side: int) -> None:
-        link, result = self._scans.pop(side)
-        link.residuals[:], *weights = result(-1)
+        link, step = self._scans.pop(side)
+        link.residuals[:], *weights = step.result(-1, 1)
         np.concatenate(weights, out=link.weights)
 
     def regrade(self, grade: Callable[[np.ndarray], np.ndarray]) -> None:
-        submit, regraded = self._steps.submit, self.regraded
-        self._use(*([submit(regraded, block, grade) for block in side] for side in self._blocks))
+        calls = ([(self.regraded, block, grade) for block in side] for side in self._blocks)
+        self._blocks = [spread_over(self._client, side) for side in calls]

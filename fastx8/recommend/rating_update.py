@@ -59,7 +59,7 @@ def _add_ratings(model: Factorisation, merge: Merge, added: np.ndarray) -> None:
     """Solve the touched rows around where they are, with new ratings beside their old ones.
 
     The old ones stand in as the model's own predictions. So they hold a row in place as firmly as
-    before, without being counted twice. `added` has a value, or NaN, for each of the merged ratings.
+    before, without being counted twice. `added` has a value, or NaN, for each merged rating.
     """
     problems = []
     for side, (codes, rows) in enumerate(merge.touched):

@@ -2,12 +2,11 @@ import os
 import signal
 import threading
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 
 import fastx8 as fx
 from fastx8._kernels.ratings.grouping import SparseRows
@@ -104,9 +103,7 @@ def test_ratings_stay_spread_and_in_place(client):
 
 
 @pytest.mark.parametrize(("solver", "delay"), [("bayes", 0), ("bayes", 0.03), ("als", 0.01)])
-def test_a_worker_killed_in_mid_fit_changes_nothing(client, solver, delay, monkeypatch):
-
-    monkeypatch.setitem(dask.config.get("distributed.comm.timeouts"), "connect", "1s")
+def test_a_worker_killed_in_mid_fit_changes_nothing(client, solver, delay):
     expected = fx.distributed.fit_recommender(fx.Recommender(solver, n_iter=8), lazy(TRAIN))
     victim = min(client.run(os.getpid).values())
 
@@ -118,6 +115,44 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, solver, delay, monke
         fx.Recommender(solver, n_iter=8), lazy(TRAIN), callback=kill
     )
     assert victim not in client.run(os.getpid).values()
+    np.testing.assert_equal(found._to_state(), expected._to_state())
+
+
+def test_a_client_that_is_not_the_default(cluster, tmp_path):
+    with Client(cluster, set_as_default=False) as client:
+        model = fx.distributed.fit_recommender(fx.Recommender(n_iter=3), lazy(TRAIN), client)
+        assert fx.distributed.recommend_to_parquet(model, lazy(TRAIN), tmp_path, 1, client) > 800
+
+
+def set_status(status, dask_worker):
+    dask_worker.memory_manager.memory_pause_fraction = False  # else it would resume by itself
+    dask_worker.status = Status[status]
+
+
+@pytest.mark.parametrize("delay", [0, 0.02])
+@pytest.mark.parametrize("leaves", ["paused", "retired"])
+def test_the_fit_goes_on_without_a_paused_or_retired_worker(cluster, client, leaves, delay):
+    expected = fx.distributed.fit_recommender(fx.Recommender(n_iter=8), lazy(TRAIN))
+    worker = min(client.nthreads())
+    leave = {
+        "paused": lambda: client.run(set_status, "paused", workers=[worker]),
+        "retired": lambda: client.retire_workers([worker], close_workers=False, remove=False),
+    }
+    timer = threading.Timer(delay, leave[leaves])
+
+    def interrupt(sweep):
+        if sweep.number == 3:
+            timer.start()
+            timer.join(None if delay == 0 else 0)
+
+    try:
+        found = fx.distributed.fit_recommender(
+            fx.Recommender(n_iter=8), lazy(TRAIN), callback=interrupt
+        )
+        assert len(cluster.scheduler.running) == 1
+    finally:
+        timer.join()
+        client.run(set_status, "running", workers=[worker])
     np.testing.assert_equal(found._to_state(), expected._to_state())
 
 
@@ -139,7 +174,7 @@ def test_workers_on_a_cpu_of_another_vector_width_give_the_same_model():
     model = fx.Recommender(rank_by="rating", n_factors=17, n_iter=4)
     with (
         LocalCluster(host="127.0.0.1", **options, **narrow) as cluster,
-        Client(cluster, set_as_default=True) as client,
+        Client(cluster, set_as_default=False) as client,
     ):
         assert set(client.run(lambda: os.environ["NUMBA_CPU_NAME"]).values()) == {"generic"}
         found = fx.distributed.fit_recommender(model, lazy(TRAIN), client).predict(TEST)
