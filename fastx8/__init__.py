@@ -20,6 +20,7 @@ _HOMES = {
     "check_gradient": "textbook",
     "cost_and_gradient": "textbook",
     "load": "io",
+    "read_item_features": "io",
     "read_items": "io",
     "read_ratings": "io",
     "read_table": "io",

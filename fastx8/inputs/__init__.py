@@ -1,6 +1,7 @@
 """What a column means, and the checked containers that models learn from."""
 
 from fastx8.inputs.arrow import as_cells, as_text, from_numpy, is_string, matches, to_mask, to_numpy
+from fastx8.inputs.catalogues import item_column, title_column
 from fastx8.inputs.cells import (
     DECIMAL_COMMA,
     FLOAT,
@@ -14,6 +15,7 @@ from fastx8.inputs.cells import (
 from fastx8.inputs.columns import Column, Columns, MissingColumnError, as_columns
 from fastx8.inputs.ids import MAX_IDS, IdIndex, Keys, as_ids, encode
 from fastx8.inputs.interactions import Interactions, find_roles, read_interactions, split_pairs
+from fastx8.inputs.item_features import ItemFeatures, as_item_features
 from fastx8.inputs.names import is_known, named, plain, usual_column
 from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_values, check_missing, matrix_entries
 from fastx8.inputs.ratings import Ratings, check_ratings
@@ -34,6 +36,7 @@ __all__ = [
     "Columns",
     "IdIndex",
     "Interactions",
+    "ItemFeatures",
     "Keys",
     "MissingColumnError",
     "Ratings",
@@ -44,6 +47,7 @@ __all__ = [
     "as_columns",
     "as_dates",
     "as_ids",
+    "as_item_features",
     "as_list",
     "as_metrics",
     "as_table",
@@ -61,6 +65,7 @@ __all__ = [
     "is_known",
     "is_string",
     "is_time",
+    "item_column",
     "matches",
     "matrix_entries",
     "named",
@@ -72,6 +77,7 @@ __all__ = [
     "read_numbers",
     "refuse_totals",
     "split_pairs",
+    "title_column",
     "to_mask",
     "to_numpy",
     "usual_column",

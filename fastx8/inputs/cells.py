@@ -12,7 +12,6 @@ import numpy as np
 from fastx8._base.lazy import pa, pc
 from fastx8.inputs.arrow import (
     as_text,
-    dictionary_of,
     distinct,
     from_numpy,
     is_numeric,
@@ -123,7 +122,7 @@ def read_ids(columns: Columns, position: int) -> Keys:
         with suppress(pa.ArrowInvalid):  # a cell is null, or too large
             dtype = np.int32 if kind == pa.int32() else np.int64
             return encode(columns.gather([position], dtype)[:, 0], "ids")
-    codes, values = dictionary_of(columns.cells(position))
+    codes, values = columns.coded(position)
     if pa.types.is_floating(values.type):
         numbers = np.append(np.nan_to_num(to_numpy(values, float, 0)), 0)
         # Beyond this, neighbouring ids have already been rounded into one.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -12,7 +13,16 @@ import numpy as np
 
 from fastx8._base.lazy import nw, pa
 from fastx8._base.pool import in_threads
-from fastx8.inputs.arrow import as_cells, as_text, distinct, is_numeric, to_numpy
+from fastx8.inputs.arrow import (
+    as_cells,
+    as_text,
+    dictionary_of,
+    distinct,
+    from_numpy,
+    is_numeric,
+    to_numpy,
+)
+from fastx8.inputs.ids import encode
 from fastx8.inputs.names import plain
 
 # A column as callers give it: by name, or by position from 0.
@@ -65,6 +75,10 @@ class Columns:
     def head(self, position: int) -> list[str]:
         """The filled cells among the first of a column, as text."""
         return list(filter(None, as_text(self.cells(position)[:HEAD_ROWS]).to_pylist()))
+
+    def coded(self, position: int) -> tuple[np.ndarray, pa.ChunkedArray]:
+        """`dictionary_of` a column."""
+        return dictionary_of(self.cells(position))
 
     def load(
         self, positions: Sequence[int], floats: Sequence[int] = (), integers: Sequence[int] = ()
@@ -179,7 +193,9 @@ class FrameColumns(Columns):
 
     def __init__(self, frame: nw.DataFrame) -> None:
         self._frame, self._labels = frame, frame.columns
-        self._dtypes = frame.schema.dtypes()
+        self._dtypes = dict(enumerate(map(type, frame.schema.dtypes())))
+        plain_types = nw.Float64, nw.Float32, nw.Int64, nw.Int32
+        self._plain = {position for position, kind in self._dtypes.items() if kind in plain_types}
         names, levels = list(map(str, self._labels)), []
         if (index := nw.maybe_get_index(frame)) is not None:
             for level, name in enumerate(index.names):
@@ -197,16 +213,25 @@ class FrameColumns(Columns):
             self._arrays[position] = as_cells(self._frame.get_column(self._labels[position]))
         return self._arrays[position]
 
-    def _is_plain(self, position: int) -> bool:
-        plain_types = nw.Float64, nw.Float32, nw.Int64, nw.Int32
-        return position not in self.index and type(self._dtypes[position]) in plain_types
+    def type_of(self, position: int) -> pa.DataType:
+        return pa.string() if self._dtypes.get(position) is nw.String else super().type_of(position)
+
+    def coded(self, position: int) -> tuple[np.ndarray, pa.ChunkedArray]:
+        if self._dtypes.get(position) is nw.String:
+            series = self._frame.get_column(self._labels[position])
+            # Numbering Python's strings takes half the time of converting them to Arrow first.
+            if isinstance(getattr(series.to_native(), "dtype", None), np.dtype):
+                with suppress(TypeError, ValueError):
+                    codes, ids = encode(np.asarray(series.to_native()), "ids")
+                    return codes, pa.chunked_array([from_numpy(ids)])
+        return super().coded(position)
 
     def is_numeric(self, position: int) -> bool:
-        return self._is_plain(position) or super().is_numeric(position)
+        return position in self._plain or super().is_numeric(position)
 
     def floats(self, positions: Sequence[int]) -> np.ndarray:
         """The frame's own conversion often needs no copy. It leaves integers as they are."""
-        if all(map(self._is_plain, positions)):
+        if self._plain.issuperset(positions):
             is_whole = list(positions) == list(range(len(self._labels)))
             part = self._frame if is_whole else self._frame[:, list(positions)]
             if part.head(1).to_numpy().dtype != object:  # as pandas' nullable types give

@@ -29,7 +29,11 @@ SERIES = "metric metrics metricname measurement field variable kpi"
 WEAK_SERIES = "name series key counter sensor parameter tag"
 VALUES = "value metricvalue val reading"
 
-_KNOWN = set(" ".join([*ROLES.values(), TIMES, HOSTS, LABELS, ROW_NUMBERS]).split())
+# The columns of item features whose tags need no prefix, and others whose numbers are only codes.
+TAGS = "tag tags tagid genre genres keyword keywords category categories"
+CATEGORIES = "brand class type group department"
+
+_KNOWN = set(" ".join([*ROLES.values(), TIMES, HOSTS, LABELS, ROW_NUMBERS, TAGS]).split())
 _HOST = "|".join(HOSTS.split())
 _EVENT = "event|start|end|created|updated|sample|log|local|utc|unix|epoch"
 # The first pattern that a name's words match gives its hint.

@@ -5,10 +5,12 @@ A name alone never takes numbers out of the metrics: they must also look like a 
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from fastx8._base.lazy import pa
-from fastx8.inputs.arrow import as_text, dictionary_of, is_string, matches
+from fastx8.inputs.arrow import as_text, dictionary_of, from_numpy, is_string
 from fastx8.inputs.cells import LABEL_WORDS, are_gaps, parse_floats
 from fastx8.inputs.columns import Columns
 from fastx8.inputs.names import hint_of, plain
@@ -18,11 +20,12 @@ MAX_CATEGORIES = 100
 _SAMPLE_ROWS = 10_000
 _YEAR_2000 = 946_684_800
 # A number however it is written, with or without a unit: 12, 1.234,5, 45%, 12 ms, $3, true.
-_MEASUREMENT = (
-    r"[-+$€£<>]?\s*[.,]?\p{Nd}+([,'’\pZ]\p{Nd}{3})*(\.\p{Nd}{3})*?([.,]\p{Nd}*)?(e[-+]?\d+)?"
-    r"\pZ*[\pL%/°]{0,6}|[-+]?inf(inity)?|true|false|#(div/0|value|num|ref)!"
+_MEASUREMENT = re.compile(
+    r"(?!\d{1,3}(\.\d{1,3}){3}$)"  # an IP address is none
+    r"[-+$€£<>]?\s*[.,]?\d+([,'’\s]\d{3})*(\.\d{3})*?([.,]\d*)?(e[-+]?\d+)?"
+    r"\s*([^\W\d_]|[%/°]){0,6}|[-+]?inf(inity)?|true|false|#(div/0|value|num|ref)!",
+    re.I,
 )
-_IP_ADDRESS = r"\d{1,3}(\.\d{1,3}){3}"
 _KEY_HINTS = {"timestamp": "time", "time": "time", "host": "host", "maybe host": "host"}
 
 
@@ -79,9 +82,12 @@ def _role_of_text(columns: Columns, position: int) -> str:
     codes, values = dictionary_of(cells[:_SAMPLE_ROWS])
     if len(values) <= MAX_CATEGORIES:  # then the rest is cheap to look at too
         codes, values = dictionary_of(cells)
-    texts, counts = as_text(values), np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-    is_filled = (counts > 0) & ~are_gaps(columns, texts)
-    is_number = is_filled & matches(texts, _MEASUREMENT) & ~matches(texts, _IP_ADDRESS)
+    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+    used = np.flatnonzero(counts)[:_SAMPLE_ROWS]
+    texts, counts = as_text(values.take(from_numpy(used))), counts[used]
+    is_filled = ~are_gaps(columns, texts)
+    measured = [bool(_MEASUREMENT.fullmatch((text or "")[:100])) for text in texts.to_pylist()]
+    is_number = is_filled & np.array(measured, bool)
     n_texts, n_cells = is_filled.sum(), counts[is_filled].sum()
     if not n_texts and not columns.is_text and cells.null_count < len(cells):
         return "text"  # a frame's empty strings are typed as text, whereas a file's may be gaps

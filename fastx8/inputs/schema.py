@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fastx8.inputs.arrow import dictionary_of
 from fastx8.inputs.columns import Column, Columns
 from fastx8.inputs.ids import combined
 from fastx8.inputs.names import (
@@ -205,12 +204,12 @@ def _telling_apart(columns: Columns, keys: list[int], candidates: list[int]) -> 
     """Those of `candidates` that tell apart rows which `keys`, and the ones before, do not."""
     if not candidates:
         return []
-    groups = combined([dictionary_of(columns.cells(position))[0] for position in keys])
+    groups = combined([columns.coded(position)[0] for position in keys])
     needed = []
     for position in candidates:
         if len(groups.ids) == columns.n_rows:
             break
-        finer = combined([groups.codes, dictionary_of(columns.cells(position))[0]])
+        finer = combined([groups.codes, columns.coded(position)[0]])
         if len(finer.ids) > len(groups.ids):
             groups = finer
             needed.append(position)

@@ -3,7 +3,7 @@
 from fastx8.inputs import MissingColumnError, Table
 from fastx8.io.files import open_file
 from fastx8.io.formats import open_columns
-from fastx8.io.items import read_items
+from fastx8.io.items import read_item_features, read_items
 from fastx8.io.models import load
 from fastx8.io.options import FileOptions
 from fastx8.io.ratings import read_ratings
@@ -18,6 +18,7 @@ __all__ = [
     "load",
     "open_columns",
     "open_file",
+    "read_item_features",
     "read_items",
     "read_labels",
     "read_ratings",

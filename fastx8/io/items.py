@@ -1,21 +1,19 @@
-"""Item titles from a file."""
+"""Items' titles and features from a file."""
 
-import re
 from typing import Any, Unpack
 from unicodedata import normalize
 
 from fastx8.inputs import (
-    FLOAT,
-    GAPS,
     Column,
     Columns,
+    ItemFeatures,
+    as_item_features,
     as_text,
-    find_roles,
-    is_time,
-    named,
+    item_column,
     read_ids,
+    title_column,
 )
-from fastx8.io.files import StrPath, open_file
+from fastx8.io.files import File, StrPath, open_file
 from fastx8.io.formats import open_columns
 from fastx8.io.options import FileOptions
 
@@ -51,15 +49,16 @@ def read_items(
     (150, <class 'str'>)
     """
     with open_file(path, **options) as file:
-        is_named = any(isinstance(c, str) and not c.isdigit() for c in (item, title))
-        if is_named and "names" not in file.options:
-            file.options.setdefault("header", True)  # with no numbers, nothing else would show it
-        columns = open_columns(file, titles=True)
+        columns = _open_catalogue(file, item, title)
         ids_at = item_column(columns, item)
-        if title is None and columns.names is None:
-            others = [position for position in range(columns.width) if position != ids_at]
-            title = next((p for p in others if _holds_words(columns, p)), 1 - min(ids_at, 1))
-        titles_at = find_roles(columns, {"title": title})["title"]
+        titles_at = title_column(columns, ids_at, title)
+        if titles_at is None and columns.names is None and columns.width == 2:
+            titles_at = 1 - ids_at
+        if titles_at is None:
+            among = (
+                columns.names[:50] if columns.names else f"{columns.width} columns with no header"
+            )
+            raise file.error(f"found no title column among {among}; pass title=NAME")
         columns.load([ids_at, titles_at], integers=[] if ids_at == titles_at else [ids_at])
         columns.skip_blank_rows()
         codes, ids = read_ids(columns, ids_at)
@@ -74,20 +73,36 @@ def read_items(
     return found
 
 
-def item_column(columns: Columns, item: Column | None) -> int:
-    """The position of a catalogue's ids, which may be named just `id`."""
-    try:
-        return find_roles(columns, {"item": 0 if item is columns.names is None else item})["item"]
-    except ValueError:
-        if item is None and (found := named(columns.names or [], "id ids")):
-            return found[0]
-        raise
+def read_item_features(
+    path: StrPath, *, item: Column | None = None, **options: Unpack[FileOptions]
+) -> ItemFeatures:
+    """Read the tags and numbers of items, with a row for each item or for each of its tags.
+
+    Text is tags, with `A|B` as two. A title gives only its year, as in `Up (2009)`.
+
+    Parameters
+    ----------
+    path : str or path
+        A file in any format that `read_ratings` takes.
+    item : str or int, optional
+        The column of item ids, if it has no usual name.
+    **options
+        How the file is written; see `FileOptions`.
+
+    Returns
+    -------
+    ItemFeatures
+
+    Examples
+    --------
+    >>> len(read_item_features("data/movies.csv"))
+    150
+    """
+    with open_file(path, **options) as file:
+        return as_item_features(_open_catalogue(file, item), item)
 
 
-def _holds_words(columns: Columns, position: int) -> bool:
-    """Years, dates and numbers are no titles, though one title may be "1984"."""
-    head = columns.head(position)
-    words = [
-        x for x in head if not re.fullmatch(FLOAT, x) and not is_time(x) and x.lower() not in GAPS
-    ]
-    return 2 * len(words) >= len(head) > 0
+def _open_catalogue(file: File, *given: Column | None) -> Columns:
+    if any(isinstance(c, str) and not c.isdigit() for c in given) and "names" not in file.options:
+        file.options.setdefault("header", True)  # with no numbers, nothing else would show it
+    return open_columns(file, titles=True)
