@@ -1,5 +1,6 @@
 """Every ratings call, on every way in."""
 
+from copy import copy
 from functools import cache, partial
 
 import numpy as np
@@ -10,9 +11,9 @@ import scipy.sparse
 
 import fastx8 as fx
 from benchmarks.everywhere import time_cells
-from benchmarks.rating_peers import cmfrec_fit
 
-SHAPES = {"tiny": (30, 20, 200), "usual": (2000, 1500, 100_000), "×10": (20_000, 1500, 1_000_000)}
+TINY = (30, 20, 200)
+SHAPES = {"usual": (2000, 1500, 100_000), "×10": (20_000, 1500, 1_000_000)}
 MILLION_ITEMS = (500, 1_000_000, 2_000_000)
 FACTORS = [7, 50, 200]
 
@@ -38,15 +39,23 @@ def model_of(shape, n_factors, text=False):
     return fx.Recommender("sgd", "rating", n_factors, n_iter=3).fit(ratings)
 
 
-def table(case, work, ways, shapes=SHAPES):
+def table(case, work, ways, check, shapes=SHAPES):
     """`ways` maps a name to a function of a shape that gives fastx8's call and the plain way's."""
-    shapes = {"tiny": SHAPES["tiny"]} if case.small else shapes
+    shapes = {"usual": TINY} if case.small else shapes
     case.budget = case.budget and 0.1
-    first = next(iter(ways.values()))
-    case.time(work, first(shapes.get("usual", next(iter(shapes.values()))))[0])
-    seconds = time_cells(case, ways, shapes.values(), lambda w, s: ways[w](s), case.budget / 2)
+    case.time(work, next(iter(ways.values()))(shapes["usual"])[0])
+    seconds = time_cells(case, ways, shapes.values(), lambda w, s: ways[w](s), case.budget, check)
     if "×10" in shapes:
-        case.figure("steepest growth", max(seconds[:, 2] / seconds[:, 1]) / 10, at_most=2)
+        case.figure("steepest growth", max(seconds[:, 1] / seconds[:, 0]) / 10, at_most=2)
+
+
+def same_matrix(ratings, matrix):
+    assert (ratings.to_sparse() != matrix).nnz == 0
+
+
+def close(found, expected):
+    for part, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(part, other, rtol=1e-4, atol=1e-3)
 
 
 def plain_matrix(users, items, values):
@@ -80,7 +89,12 @@ def test_from_columns(case):
     for library in (pd, pl):
         for text in (False, True):
             ways[library.__name__ + " strings" * text] = partial(frames, library, text)
-    table(case, "`Ratings.from_arrays` and `from_frame`, against `factorize` and SciPy", ways)
+    table(
+        case,
+        "`Ratings.from_arrays` and `from_frame`, against `factorize` and SciPy",
+        ways,
+        same_matrix,
+    )
 
 
 def test_from_matrix(case):
@@ -92,7 +106,7 @@ def test_from_matrix(case):
 
     converters = {"C": np.asarray, "Fortran": np.asfortranarray, "uint8": lambda Y: Y.astype("u1")}
     ways = {way: partial(calls, convert) for way, convert in converters.items()}
-    table(case, "`Ratings.from_matrix`, against SciPy", ways)
+    table(case, "`Ratings.from_matrix`, against SciPy", ways, same_matrix)
 
 
 @pytest.mark.parametrize("k", FACTORS)
@@ -105,30 +119,15 @@ def test_cost_and_gradient(case, k):
 
         def plain():
             errors.data = np.einsum("nk,nk->n", X[items], Theta[users]) - ratings.values
-            return errors.data @ errors.data, errors.T @ Theta + X, errors @ X + Theta
+            penalty = np.sum(X**2, dtype=float) + np.sum(Theta**2, dtype=float)
+            cost = (errors.data @ errors.data + penalty) / 2
+            return cost, errors.T @ Theta + X, errors @ X + Theta
 
         return partial(fx.cost_and_gradient, X, Theta, ratings, 1), plain
 
     converters = {"C": np.asarray, "Fortran": np.asfortranarray, "float32": np.float32}
     ways = {way: partial(calls, convert) for way, convert in converters.items()}
-    table(case, f"`cost_and_gradient`, {k} factors, against `scipy.sparse`", ways)
-
-
-@pytest.mark.parametrize("k", FACTORS)
-def test_fit(case, k):
-    """Two sweeps each; the row solves are exact, as are cmfrec's here."""
-
-    def calls(solver, shape):
-        data = columns(shape)
-        model = fx.Recommender(solver, "rating", k, n_iter=2)
-        peer = cmfrec_fit(
-            data, shape[:2], k=k, niter=2, use_cg=solver == "sgd", finalize_chol=False
-        )
-        return lambda: model.fit(fx.Ratings.from_arrays(*data)), peer
-
-    shapes = {size: shape for size, shape in SHAPES.items() if k < 200 or size != "×10"}
-    ways = {solver: partial(calls, solver) for solver in ("als", "bayes", "sgd")}
-    table(case, f"`fit`, 2 sweeps, {k} factors, against cmfrec's ALS", ways, shapes)
+    table(case, f"`cost_and_gradient`, {k} factors, against `scipy.sparse`", ways, close)
 
 
 class Plain:
@@ -142,6 +141,7 @@ class Plain:
         self.U, self.V = (side.factors.astype(np.float32) for side in sides)
         self.user_bias, self.item_bias = (side.biases.astype(np.float32) for side in sides)
         self.unit = self.V / np.linalg.norm(self.V, axis=1, keepdims=True)
+        self.trust = np.float32(model.item_counts_ / (model.item_counts_ + 5))
 
     def predict(self, users, items):
         u, i = self.user_index.get_indexer(users), self.item_index.get_indexer(items)
@@ -149,12 +149,12 @@ class Plain:
         return (scores + self.mean).clip(1, 5)
 
     def best(self, scores, n):
+        """Each row's best items, and their scores."""
         n = min(n, scores.shape[1])
         top = np.argpartition(scores, -n)[:, -n:]
         kept = np.take_along_axis(scores, top, 1)
         order = np.argsort(-kept)
-        ratings = (np.take_along_axis(kept, order, 1) + self.mean).clip(1, 5)
-        return self.item_ids[np.take_along_axis(top, order, 1)], ratings
+        return self.item_ids[np.take_along_axis(top, order, 1)], np.take_along_axis(kept, order, 1)
 
     def recommend(self, first, last, n):
         lists, step = [], max(4_000_000 // len(self.V), 16)
@@ -164,24 +164,27 @@ class Plain:
             scores += self.item_bias
             rows = np.arange(stop - start).repeat(np.diff(ends))
             scores[rows, self.rated.indices[ends[0] : ends[-1]]] = -np.inf
-            lists.append(self.best(scores, n))
-        return lists
-
-    def recommend_for(self, ratings, n):
-        items = self.item_index.get_indexer(list(ratings))
-        V, targets = (
-            self.V[items],
-            np.float32(list(ratings.values())) - self.mean - self.item_bias[items],
-        )
-        scores = self.V @ np.linalg.solve(
-            V.T @ V + 5 * np.eye(V.shape[1], dtype="f4"), V.T @ targets
-        )
-        scores += self.item_bias
-        scores[items] = -np.inf
-        return self.best(scores[None], n)
+            items, best = self.best(scores, n)
+            best += self.mean + self.user_bias[start:stop, None]
+            lists.append((items, best))
+        return [np.concatenate(column) for column in zip(*lists, strict=True)]
 
     def similar_items(self, item, n):
-        return self.best((self.unit @ self.unit[self.item_index.get_loc(item)])[None], n + 1)
+        code = self.item_index.get_loc(item)
+        scores = self.unit @ self.unit[code] * self.trust
+        scores[code] = -np.inf
+        return self.best(scores[None], n)
+
+
+def same_lists(found, expected):
+    """The same scores at each rank, and the same items but where rounding swaps neighbours."""
+    listed = np.isfinite(expected[1])
+    items, scores = (column[listed] for column in expected)
+    if hasattr(found, "similarity"):
+        np.testing.assert_allclose(found.similarity, scores, atol=1e-3)
+    else:
+        np.testing.assert_allclose(found.rating, scores.clip(1, 5), atol=1e-3)
+    assert np.mean(found.item == items) > 0.95
 
 
 @pytest.mark.parametrize("k", FACTORS)
@@ -195,7 +198,6 @@ def test_predict(case, k):
             if isinstance(pairs, np.ndarray)
             else lambda: (pairs["user"].to_numpy(), pairs["item"].to_numpy())
         )
-        np.testing.assert_allclose(model.predict(pairs), plain.predict(*sides()), atol=1e-4)
         return partial(model.predict, pairs), lambda: plain.predict(*sides())
 
     ways = {
@@ -205,13 +207,17 @@ def test_predict(case, k):
         "pandas": partial(calls, lambda u, i: pd.DataFrame({"user": u, "item": i}), False),
         "Polars": partial(calls, lambda u, i: pl.DataFrame({"user": u, "item": i}), False),
     }
-    table(case, f"`predict`, {k} factors, against NumPy", ways)
+    table(
+        case,
+        f"`predict`, {k} factors, against NumPy",
+        ways,
+        partial(np.testing.assert_allclose, atol=1e-4),
+    )
 
 
 def list_calls(call, k, n, shape):
     model = model_of(shape, k)
     plain, user = Plain(model), model.user_ids_[3]
-    person = dict.fromkeys(model.item_ids_[:15].tolist(), 4.0)
     return {
         "all users": (
             partial(model.recommend, None, n),
@@ -221,28 +227,27 @@ def list_calls(call, k, n, shape):
             partial(model.recommend, user, n),
             lambda: plain.recommend(code := plain.user_index.get_loc(user), code + 1, n),
         ),
-        "`recommend_for`": [partial(m.recommend_for, person, n) for m in (model, plain)],
         "`similar_items`": [
             partial(m.similar_items, model.item_ids_[3], n) for m in (model, plain)
         ],
     }[call]
 
 
-LIST_CALLS = ["all users", "one user", "`recommend_for`", "`similar_items`"]
+LIST_CALLS = ["all users", "one user", "`similar_items`"]
 
 
 @pytest.mark.parametrize("n", [1, 1000])
 @pytest.mark.parametrize("k", FACTORS)
 def test_lists(case, k, n):
     ways = {call: partial(list_calls, call, k, n) for call in LIST_CALLS}
-    table(case, f"Top {n:,}, {k} factors, against NumPy", ways)
+    table(case, f"Top {n:,}, {k} factors, against NumPy", ways, same_lists)
 
 
 @pytest.mark.parametrize("n", [1, 1000])
 def test_a_million_items(case, n):
     ways = {call: partial(list_calls, call, 50, n) for call in LIST_CALLS}
     work = f"Top {n:,} of a million items with 2 ratings each, 50 factors, against NumPy"
-    table(case, work, ways, {"usual": MILLION_ITEMS})
+    table(case, work, ways, same_lists, {"usual": MILLION_ITEMS})
 
 
 def test_splits(case):
@@ -266,14 +271,21 @@ def test_splits(case):
         "time_split": lambda frame, _: (frame.time > frame.time.quantile(0.8)).to_numpy(),
     }
     ways = {f"`{n}`": partial(calls, getattr(fx.metrics, n), rule) for n, rule in rules.items()}
-    table(case, "Splits, against pandas and SciPy", ways)
+
+    def same_split(parts, matrices):
+        """Random splits differ in their ratings, but neither in their sum nor in their sizes."""
+        assert sum(p.values.sum(dtype=float) for p in parts) == sum(m.sum() for m in matrices)
+        assert len(parts[0]) == pytest.approx(matrices[0].nnz, rel=0.1)
+
+    table(case, "Splits, against pandas and SciPy", ways, same_split)
 
 
 def test_evaluation(case):
     def halves(shape):
         train, test = fx.metrics.random_split(fx.Ratings.from_arrays(*columns(shape)))
         model = fx.Recommender("sgd", "rating", 50, n_iter=3).fit(train)
-        return model, Plain(model), test
+        is_known = np.isin(test.users, train.user_ids) & np.isin(test.items, train.item_ids)
+        return model, Plain(model), test.subset(is_known)
 
     def errors(shape):
         model, plain, test = halves(shape)
@@ -282,32 +294,41 @@ def test_evaluation(case):
             missed = plain.predict(test.users, test.items) - test.values
             return np.sqrt(np.mean(missed**2)), np.abs(missed).mean()
 
-        return partial(fx.metrics.rating_errors, model, test), by_hand
+        return lambda: fx.metrics.rating_errors(model, test)[:2], by_hand
 
     def ranking(shape):
         model, plain, test = halves(shape)
 
         def by_hand():
             liked = pd.DataFrame({"user": test.users, "item": test.items})[test.values >= 4]
-            items = np.concatenate([top for top, _ in plain.recommend(0, len(plain.U), 10)])
+            items, _ = plain.recommend(0, len(plain.U), 10)
             users = plain.user_index.repeat(items.shape[1])
             hits = pd.DataFrame({"user": users, "item": items.ravel()}).merge(liked)
-            return len(hits) / 10 / liked.user.nunique()
+            return [len(hits) / 10 / liked.user.nunique()]
 
-        return partial(fx.metrics.ranking_scores, model, test), by_hand
+        return lambda: [fx.metrics.ranking_scores(model, test, 10, 4).model.precision], by_hand
 
     ways = {"`rating_errors`": errors, "`ranking_scores`": ranking}
-    table(case, "Evaluation, 50 factors, against NumPy and pandas", ways)
+    table(case, "Evaluation, 50 factors, against NumPy and pandas", ways, close)
 
 
 @pytest.mark.parametrize("share", [0, 0.01])
 def test_update(case, share):
     def calls(solver, shape):
         given = columns(shape)
-        ratings = fx.Ratings.from_arrays(*given)
-        new = fx.Ratings.from_arrays(*(c[: 1 + int(share * len(ratings))] for c in given))
-        model = fx.Recommender(solver).fit(ratings)
-        return partial(model.update, new), partial(fx.Recommender(solver).fit, ratings)
+        n_new = 1 + int(share * len(given[0]))
+        new, old = (
+            fx.Ratings.from_arrays(*(column[rows] for column in given))
+            for rows in (slice(n_new), slice(n_new, None))
+        )
+        model, whole = fx.Recommender(solver).fit(old), fx.Ratings.from_arrays(*given)
+        return lambda: copy(model).update(new), partial(fx.Recommender(solver).fit, whole)
+
+    def as_accurate(updated, refitted):
+        ratings = refitted.ratings_
+        same_matrix(updated.ratings_, ratings.to_sparse())
+        assert updated.score(ratings) == pytest.approx(refitted.score(ratings), abs=0.05)
 
     work = f"`update` with {f'{share:.0%} of the ratings' if share else 'one rating'}"
-    table(case, f"{work}, against fitting again", {s: partial(calls, s) for s in ("als", "sgd")})
+    ways = {solver: partial(calls, solver) for solver in ("als", "sgd")}
+    table(case, f"{work}, against fitting again", ways, as_accurate)
