@@ -19,7 +19,7 @@ def default_fit(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "target"), list(zip(NAMES, [0.882, 0.812, 1.518, 3.975], strict=True))
+    ("name", "target"), list(zip(NAMES, [0.879, 0.803, 1.507, 3.968], strict=True))
 )
 def test_rmse_intervals_and_lists(name, target):
     model, test = default_fit(name)

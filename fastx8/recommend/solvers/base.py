@@ -9,7 +9,8 @@ from fastx8.recommend.training_set import TrainingSet
 
 # With a bias and a noise weight, 14 and 30 factors fill one and two cache lines.
 _FEW_FACTORS, _MANY_FACTORS = 14, 30
-_MANY_RATINGS = 300_000
+# Many factors need many ratings, in all and for each user and item: on sparse data they fit noise.
+_MANY_RATINGS, _MANY_PER_ROW = 300_000, 5
 # The most copies of the factors that a solver holds.
 _COPIES_HELD = 8
 
@@ -33,7 +34,8 @@ class Solver:
         )
 
     def default_factors(self) -> int:
-        return _FEW_FACTORS if self.n_ratings < _MANY_RATINGS else _MANY_FACTORS
+        enough = max(_MANY_RATINGS, _MANY_PER_ROW * sum(map(len, self.data.counts)))
+        return _FEW_FACTORS if self.n_ratings < enough else _MANY_FACTORS
 
     def default_sweeps(self) -> int:
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """Bayesian matrix factorisation by Gibbs sampling (Salakhutdinov and Mnih 2008).
 
 Beyond the paper, it learns a link from who rated what, and a noise weight for each row.
+Its draws are over-relaxed (Adler 1981).
 """
 
 import math
@@ -16,10 +17,14 @@ from fastx8.recommend.solvers.averaging import RunningMean
 from fastx8.recommend.solvers.base import Solver
 from fastx8.recommend.training_set import TrainingSet
 
-_BURN_IN = 10
+_BURN_IN = 7
+# A draw starts on the far side of its mean from the last one, by this share. Their errors then
+# cancel in the average, which halves the sweeps needed. Tuned on the public and generated sets.
+_OVER_RELAXATION = 0.6
 # Gamma priors, as (shape, rate): on a factor's precision, a row's weight and the noise's precision.
+# Tuned on the public sets.
 _PRECISION_PRIOR = 1.0, 0.3
-_WEIGHT_PRIOR = 12.0, 12.0
+_WEIGHT_PRIOR = 20.0, 20.0
 _NOISE_PRIOR = 1.0, 1.0
 
 
@@ -54,6 +59,13 @@ class _Chain:
     def row_prior(self, noise_precision: float) -> RowPrior:
         weights = self.draws.noise_weights * np.float32(noise_precision)
         return RowPrior(self.prior_means, self.precision, np.ones_like(weights), weights)
+
+    def relax(self, fresh: np.ndarray) -> None:
+        """Take the next draws from the last and from independent ones, overwriting `fresh`."""
+        draws, spread = self.draws.vectors, math.sqrt(1 - _OVER_RELAXATION**2)
+        draws *= -_OVER_RELAXATION
+        draws += np.multiply(fresh, spread, out=fresh)
+        draws += np.multiply(self.means.vectors[:-1], 1 + _OVER_RELAXATION - spread, out=fresh)
 
     def draw_weights(self, rng: np.random.Generator, scaled_errors: np.ndarray) -> None:
         weights = _draw_precision(rng, _WEIGHT_PRIOR, self.counts, scaled_errors)
@@ -95,9 +107,10 @@ class GibbsSampler(Solver):
         self.chains[ITEMS].draws.factors[:] = self.random_factors(data.counts[ITEMS], 0.1)
         self.burn_in = min(max(_BURN_IN, self.n_iter // 10), self.n_iter // 2)
         self.noise_precision = 2.0
+        self.kept: RunningMean | None = None
 
     def default_sweeps(self) -> int:
-        return self.sweeps_by_size(130, 50)
+        return self.sweeps_by_size(110, 22)
 
     def _draw_side(self, side: int) -> float:
         chain, partners = self.chains[side], self.chains[1 - side]
@@ -105,8 +118,12 @@ class GibbsSampler(Solver):
             self.data.finish_scan(side)
             chain.after_scan(self.rng)
         prior, seed = chain.row_prior(self.noise_precision), int(self.rng.integers(2**31))
-        means, draws = chain.means.vectors[:-1], chain.draws.vectors
-        errors = self.data.solve(side, partners.draws, prior, means, draws, seed)
+        # The first draws have none before them to lean away from.
+        draws = np.empty_like(chain.prior_means) if self.sweeps_done else chain.draws.vectors
+        errors = self.data.solve(side, partners.draws, prior, chain.means.vectors[:-1], draws, seed)
+        if self.sweeps_done:
+            chain.relax(draws)
+        del draws
         chain.draw_weights(self.rng, self.noise_precision * errors)
         squares = (chain.draws.noise_weights * errors).sum(dtype=float)
         self.noise_precision = float(
@@ -120,13 +137,19 @@ class GibbsSampler(Solver):
     def sweep(self) -> float:
         self._draw_side(USERS)
         squares = self._draw_side(ITEMS)
-        sides, priors = zip(*((chain.means, chain.prior()) for chain in self.chains), strict=True)
-        sample = Factorisation(sides, priors, self.noise_precision)
-        if self.sweeps_done <= self.burn_in:
-            self.kept = RunningMean(sample)
-        else:
-            self.kept.add(sample)
+        if self.sweeps_done == self.burn_in:
+            self.kept = RunningMean(self._sample())
+        elif self.kept:
+            self.kept.add(self._sample())
         return squares * self.data.scale.deviation**2 / 2
 
+    def _sample(self) -> Factorisation:
+        sides, priors = zip(*((chain.means, chain.prior()) for chain in self.chains), strict=True)
+        return Factorisation(sides, priors, self.noise_precision)
+
     def result(self) -> Factorisation:
+        if self.kept is None:
+            return RunningMean(self._sample()).mean()
+        if self.sweeps_done == self.n_iter:
+            self.chains = []  # their memory serves the result
         return self.kept.mean()
