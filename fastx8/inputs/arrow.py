@@ -19,8 +19,8 @@ def is_string(kind: pa.DataType) -> bool:
 def is_numeric(kind: pa.DataType) -> bool:
     """Booleans and durations count as numbers."""
     types = pa.types
-    tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal
-    return any(test(kind) for test in (*tests, types.is_duration))
+    is_plain = types.is_floating(kind) or types.is_integer(kind)
+    return is_plain or types.is_boolean(kind) or types.is_decimal(kind) or types.is_duration(kind)
 
 
 def to_numpy(cells: Any, dtype: Any, fill: Any = None, out: np.ndarray | None = None) -> np.ndarray:
@@ -123,8 +123,10 @@ def dictionary_of(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.ChunkedArray]:
         codes, values = dictionary_of(cells.cast(cells.type.storage_type))
         return codes, values.cast(cells.type)
     else:
-        is_hashable = cells.type.num_fields == 0 and not hasattr(cells.type, "storage_type")
-        coded = (cells if is_hashable else as_text(cells)).dictionary_encode()
+        try:
+            coded = cells.dictionary_encode()
+        except pa.ArrowNotImplementedError:  # lists, structs and narrow decimals
+            coded = as_text(cells).dictionary_encode()
     indices = pa.chunked_array([chunk.indices for chunk in coded.chunks], coded.type.index_type)
     values = [chunk.dictionary for chunk in coded.chunks[:1]]
     return to_numpy(indices, np.int32, -1), pa.chunked_array(values, coded.type.value_type)

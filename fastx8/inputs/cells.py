@@ -129,7 +129,7 @@ def read_ids(columns: Columns, position: int) -> Keys:
         exact = 2 ** (24 if values.type == pa.float32() else 53)
         faulty = (numbers != np.floor(numbers)) | (abs(numbers) >= exact)
         columns.refuse(position, faulty[codes], "id", "ids are strings or exact whole numbers")
-    keeps_strings = is_string(values.type) and not columns.is_text
+    keeps_strings = is_string(getattr(kind, "value_type", kind)) and not columns.is_text
     texts = (values if keeps_strings else as_text(values)).to_pylist()
     if columns.is_text:
         texts = [normalize("NFC", text) for text in texts]

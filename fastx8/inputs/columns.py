@@ -131,6 +131,8 @@ class Columns:
 
     def find(self, column: Any, argument: str = "a column") -> int | None:
         """The position of a column given by name, in any case, or by position; else None."""
+        if type(column) is str and len(found := self._positions.get(column, [])) == 1:
+            return found[0]
         if isinstance(column, bool) or not isinstance(column, str | Integral | tuple):
             raise TypeError(f"{argument} must be a column's name or position; got {column!r}")
         name = str(column)
@@ -193,7 +195,7 @@ class FrameColumns(Columns):
 
     def __init__(self, frame: nw.DataFrame) -> None:
         self._frame, self._labels = frame, frame.columns
-        self._dtypes = dict(enumerate(map(type, frame.schema.dtypes())))
+        self._dtypes = dict(enumerate(_dtypes_of(frame)))
         plain_types = nw.Float64, nw.Float32, nw.Int64, nw.Int32
         self._plain = {position for position, kind in self._dtypes.items() if kind in plain_types}
         names, levels = list(map(str, self._labels)), []
@@ -237,6 +239,20 @@ class FrameColumns(Columns):
             if part.head(1).to_numpy().dtype != object:  # as pandas' nullable types give
                 return part.to_numpy()
         return super().floats(positions)
+
+
+def _dtypes_of(frame: nw.DataFrame) -> list[type]:
+    """Narwhals' schema, which is slow for a wide frame, from one column of each native type."""
+    native, labels = frame.to_native(), frame.columns
+    if not hasattr(native, "dtypes"):
+        return list(map(type, frame.schema.dtypes()))
+    # Each column of Python objects may hold something else.
+    kinds = [
+        n if getattr(kind, "kind", "") == "O" else kind for n, kind in enumerate(native.dtypes)
+    ]
+    examples = dict(zip(kinds, labels, strict=True))
+    types = {kind: type(frame.get_column(label).dtype) for kind, label in examples.items()}
+    return [types[kind] for kind in kinds]
 
 
 def as_columns(data: Any) -> Columns | None:

@@ -18,7 +18,7 @@ from fastx8.inputs.catalogues import item_column, title_column
 from fastx8.inputs.cells import read_category, read_ids, read_numbers
 from fastx8.inputs.columns import Column, Columns, as_columns
 from fastx8.inputs.ids import IdIndex, as_ids, encode
-from fastx8.inputs.names import CATEGORIES, TAGS, plain, usual_column
+from fastx8.inputs.names import CATEGORIES, TAGS, named, plain
 from fastx8.inputs.roles import role_of
 
 _YEAR = r"\((?P<year>(?:18|19|20)\d\d)\)\s*$"
@@ -131,7 +131,7 @@ def _features_in(
     """The columns of lists of tags, each with a prefix for them; and the columns of numbers."""
     tags, numbers = [], {}
     titles_at = title_column(columns, ids_at) if columns.names or columns.width > 2 else None
-    skipped = ids_at, usual_column(columns.names or [], "user")  # who gave a tag is no feature
+    skipped = {ids_at, *named(columns.names or [], "userid user")}  # who gave a tag is no feature
     for position in range(columns.width):
         if position in skipped or columns.is_void(position):
             continue

@@ -26,7 +26,7 @@ _MEASUREMENT = re.compile(
     r"\s*([^\W\d_]|[%/°]){0,6}|[-+]?inf(inity)?|true|false|#(div/0|value|num|ref)!",
     re.I,
 )
-_KEY_HINTS = {"timestamp": "time", "time": "time", "host": "host", "maybe host": "host"}
+_KEY_ROLES = {"host": "host", "maybe host": "host", "id": "id", "row": "id"}
 
 
 def hint_for(columns: Columns, position: int) -> str:
@@ -57,14 +57,17 @@ def role_of(columns: Columns, position: int) -> str:
         head = columns.head(position)
         if 2 * sum(map(is_time, head)) > len(head) or pa.types.is_timestamp(cells.type):
             return "time"
+        if hint in _KEY_ROLES and head and not any(map(_MEASUREMENT.fullmatch, head)):
+            return _KEY_ROLES[hint]
         role = _role_of_text(columns, position)
         if role != "metric":
-            return _KEY_HINTS.get(hint, "id" if hint in ("id", "row") or is_index else role)
+            key = "time" if hint in ("timestamp", "time") else _KEY_ROLES.get(hint)
+            return key or ("id" if is_index else role)
         if not hint and not is_index:
             return role
     values, unread = parse_floats(columns, cells[:_SAMPLE_ROWS], {})
-    if unread.any() and hint in ("host", "maybe host", "id", "row"):
-        return _KEY_HINTS.get(hint, "id")
+    if hint in _KEY_ROLES and unread.any():
+        return _KEY_ROLES[hint]
     role = _role_of_numbers(hint, columns.name_of(position), values[np.isfinite(values)])
     return "id" if role == "metric" and is_index else role
 

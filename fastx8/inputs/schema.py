@@ -130,7 +130,7 @@ def decide_schema(
 
     def found(role: str, preferred: str = "") -> list[int]:
         positions = [position for position in roles if roles[position] == role]
-        best = named([columns.name_of(position) for position in positions], preferred)
+        best = named(list(map(columns.name_of, positions)), preferred) if preferred else []
         return list(dict.fromkeys([positions[n] for n in best] + positions))
 
     labels = chosen["label"]
@@ -155,7 +155,7 @@ def decide_schema(
         columns.positions_of(wanted, "features")  # raises for those that are missing
     roles |= dict.fromkeys(series, "series")
     metrics = chosen["metric"] if has_features else found("metric")
-    roles |= dict.fromkeys({*found("metric")} - {*metrics}, "unwanted")
+    roles |= dict.fromkeys({*found("metric")} - {*metrics} if has_features else (), "unwanted")
 
     def names(positions: Sequence[int]) -> list[str]:
         return list(map(columns.name_of, positions))

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastx8._base.lazy import pa, pc
 from fastx8.inputs.arrow import as_cells, as_text, dictionary_of, distinct, matches, to_numpy
-from fastx8.inputs.cells import are_gaps, parse_floats
+from fastx8.inputs.cells import GAPS, are_gaps, parse_floats
 from fastx8.inputs.columns import Columns
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -130,8 +130,10 @@ def read_times(columns: Columns, positions: Sequence[int], day_first: bool | Non
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         moments = columns.cells(position).cast(pa.timestamp("us"), safe=False)
         return Times(_as_datetimes(moments), getattr(kind, "tz", None))
-    if columns.is_numeric(position) or any(map(_NUMBER.fullmatch, columns.head(position)[:3])):
-        if pa.types.is_integer(kind) or all(map(str.isdigit, columns.head(position))):
+    is_numeric = columns.is_numeric(position)
+    head = [] if is_numeric else [x for x in columns.head(position) if x.lower() not in GAPS]
+    if is_numeric or (head and _NUMBER.fullmatch(head[0])):
+        if pa.types.is_integer(kind) or (head and all(map(str.isdigit, head))):
             with suppress(pa.ArrowInvalid):  # floats would round nanoseconds
                 return Times(columns.gather([position], np.int64)[:, 0])
         numbers, unread = parse_floats(columns, columns.cells(position), {})

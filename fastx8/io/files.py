@@ -234,6 +234,8 @@ def in_utf_8(file: File, content: pa.Buffer) -> pa.Buffer:
     else:
         from bs4 import UnicodeDammit
 
-        usual = ["utf-8", "windows-1252"]
-        text = UnicodeDammit(content.to_pybytes(), user_encodings=usual).unicode_markup or ""
+        decoded = UnicodeDammit(content.to_pybytes(), user_encodings=["utf-8", "windows-1252"])
+        if decoded.unicode_markup is None or decoded.contains_replacement_characters:
+            raise file.error("this is not UTF-8 text; save it as UTF-8, or pass encoding=NAME")
+        text = decoded.unicode_markup
     return pa.py_buffer(text.removeprefix("\ufeff").encode())

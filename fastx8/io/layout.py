@@ -23,6 +23,7 @@ from fastx8.io.lines import (
 )
 
 NUMBER = re.compile(r"[-+]?(([0-9][0-9.,]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|inf|infinity)", re.I)
+_WITH_UNIT = re.compile(rf"{NUMBER.pattern} ?[a-z%/]{{0,4}}", re.I)
 SAMPLE_LINES, SAMPLE_BYTES = 100, 2**16
 _MAX_TITLE_ROWS = 50
 # In order of preference: a comma may be decimal and a space part of a title.
@@ -75,10 +76,12 @@ def find_layout(file: File, titles: bool = False) -> TextLayout:
     if not rows:
         raise file.error("the file holds no rows")
     width = _usual_width(rows)[0]
-    numeric = _numeric_columns(rows, width)
+    # A name such as 5m looks like a number with a unit, so those count only if there is no other.
+    number = NUMBER if _numeric_columns(rows, width, NUMBER) else _WITH_UNIT
+    numeric = _numeric_columns(rows, width, number)
 
     def is_data(cells: list[str]) -> bool:
-        hits = sum(bool(NUMBER.fullmatch(cells[c])) for c in numeric if c < len(cells))
+        hits = sum(bool(number.fullmatch(cells[c])) for c in numeric if c < len(cells))
         return 2 * hits > len(numeric) and not _is_numbered_header(cells, numeric, rows)
 
     top = rows[:_MAX_TITLE_ROWS]
@@ -188,7 +191,7 @@ def _split_sample(
     for candidate in () if separator else _SEPARATORS:
         # Timestamps and titles hold spaces, so spaces count only where nothing else will do.
         weight = 0.5 if candidate == " " else 1
-        if weight > best and candidate in text:
+        if weight > best and candidate in text and not (candidate == "," and _is_aligned(lines)):
             dialect, rows = split(candidate)
             width, n_rows = _usual_width(rows)
             if width > 1 and weight * n_rows / len(rows) > best:
@@ -209,10 +212,19 @@ def _split_sample(
     return dialect, rows
 
 
-def _numeric_columns(rows: list[Row], width: int) -> set[int]:
+def _is_aligned(lines: list[str]) -> bool:
+    """Whether the last lines are padded with spaces, and have commas only inside numbers."""
+    last = [line for line in lines if "," in line][-3:]
+    with_commas = (word for line in last for word in line.split() if "," in word)
+    is_padded = all("  " in line for line in last)
+    return is_padded and all(re.fullmatch(r"[-+]?\d+,\d+", word) for word in with_commas)
+
+
+def _numeric_columns(rows: list[Row], width: int, number: re.Pattern) -> set[int]:
     lower = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == width][-20:]
     columns = enumerate(zip(*lower, strict=True))
-    return {position for position, cells in columns if any(map(NUMBER.fullmatch, cells))}
+    enough = any if number is NUMBER else all
+    return {position for position, cells in columns if enough(map(number.fullmatch, cells))}
 
 
 def _filled(cells: list[str]) -> int:

@@ -48,9 +48,9 @@ def lines_of(file: File, first: int = 1) -> Iterator[str]:
 
 def split_rows(lines: Iterable[str], dialect: Dialect) -> Iterator[Row]:
     """Each row's first line, counted from 1, and its cells. Raises csv.Error with that line."""
-    separator, quoted, escape, joins_dates = dialect
+    separator, quoted, escape, _ = dialect
     if separator in (" ", SPACES_AND_BARS):
-        lines = (_spaced(line, separator[-1], joins_dates) for line in lines)
+        lines = (_spaced(line, dialect) for line in lines)
         separator = " "
     if separator == ID_AND_TITLE:
         yield from enumerate((line.strip().split(None, 1) for line in lines), 1)
@@ -69,10 +69,11 @@ def split_rows(lines: Iterable[str], dialect: Dialect) -> Iterator[Row]:
             raise csv.Error(line, str(error)) from None
 
 
-def _spaced(line: str, other: str, joins_dates: bool) -> str:
+def _spaced(line: str, dialect: Dialect) -> str:
     """A line for the csv module, with quotes around each time so that its spaces stay in it."""
-    line = line.replace("\t", " ").replace(other, " ").strip()
-    return _TIMES[joins_dates].sub(r'"\g<0>"', line) if ":" in line and '"' not in line else line
+    line = line.replace("\t", " ").replace(dialect.separator[-1], " ").strip()
+    may_quote = dialect.quoted and ":" in line and '"' not in line
+    return _TIMES[dialect.joins_dates].sub(r'"\g<0>"', line) if may_quote else line
 
 
 def is_blank(cells: list[str]) -> bool:

@@ -25,7 +25,8 @@ def sheet_as_text(file: File) -> pa.Buffer:
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(file.content))
         names = _wanted_sheets(file, workbook.sheet_names)
-        sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.start]
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        sheets = [sheet for sheet in sheets if sheet.start]
         rows = sheets[0].to_python() if len(sheets) == 1 else []
     except (KeyboardInterrupt, ValueError):
         raise

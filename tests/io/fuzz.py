@@ -9,13 +9,15 @@ import resource
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from scipy.io import savemat
 from scipy.sparse import csc_array
 
 import fastx8 as fx
 from fastx8._base.model_file import read_model, write_model
-from fastx8.io import open_columns, open_file
+from fastx8.inputs import as_table
+from fastx8.io import LineParser, open_columns, open_file
 
 SECONDS_A_FILE = 20
 SECONDS_TO_COMPILE = 300
@@ -25,7 +27,7 @@ PIECES = [
         piece.encode()
         for piece in ("::", "\r\n", ",,", '""', "1e999", "nan", "9" * 30, "{rows}", "é")
     ),
-    *(bytes([byte]) for byte in b"\0\n\r\t \"'#,-.0;\\|\xff"),
+    *(bytes([byte]) for byte in b"\0\n\r\t \"'#,-.0:;[]{}\\|\xff"),
 ]
 TEXTS = [
     "userId,movieId,rating,timestamp\n1,10,4.5,1700000000\n2,10,3,1700000001\n2,020,1,1700000002\n",
@@ -34,8 +36,17 @@ TEXTS = [
     "1 Toy Story (1995)\n2 GoldenEye (1995)\n",
     "id\ttitle\n1\tUp\n2\tDown\n",
     ",1,2,3\n7,99,2.5,\n8,1,99,4\n",
+    "Linux (a) 1/31/24\n\n01:00:00 PM  q  load\n01:00:01 PM  1  2k\n\n"
+    "01:00:02 PM  q  load\nAverage:  1  2\n",
+    "date,host,metric,value\n31 Jan 2024 10:00 +01,a,cpu,1\n1 Feb 2024,a,mem,2\n",
+    "item,title,genres,price\n1,Up (2009),A|B,2.5\n2,Heat,B,\n",
+    '{"user": 1, "item": "a", "rating": 2, "time": 1.7e9}\n{"user": 2, "item": "b", "rating": 3}\n',
+    '[{"id": 1, "title": "Up", "tags": ["a"], "cpu": {"x": 1}}, {"id": 2, "cpu": {"x": null}}]',
+    '{"columns": ["user", "item", "rating"], "data": [[1, 2, 3], [1, 3, 4]]}',
+    '{"status": "success", "data": {"result": [{"metric": {"a": "b"}, "values": [[1, "2"]]}]}}',
 ]
 READERS = [fx.read_ratings, fx.read_items, fx.read_table, lambda p: fx.read_ratings(p, missing=99)]
+READERS += [fx.read_item_features, lambda path: in_batches(path)]
 VALUES = [None, True, -1, 0, 2**31, 2**64, 1e300, float("nan"), "", "x", [], [1], {}, {"a": 1}]
 
 
@@ -48,10 +59,19 @@ def damaged(rng, content):
     return content
 
 
+def in_batches(path):
+    parser, schema = LineParser(str(path)), None
+    for line in path.read_bytes().splitlines(keepends=True):
+        if (columns := parser.parse(line)) is not None:
+            schema = as_table(columns, schema=schema).schema
+
+
 def binary_samples():
     columns = {"user": [1, 2, 2], "item": [1, 1, 2], "rating": [4.5, 3, 1]}
     for write in (
         pl.DataFrame(columns).write_parquet,
+        pl.DataFrame(columns).write_ipc,
+        lambda file: pd.DataFrame(columns).to_excel(file),
         lambda file: np.save(file, np.transpose(list(columns.values()))),
         lambda file: np.savez(file, **columns),
         lambda file: savemat(file, {"Y": np.eye(3), "R": np.ones((3, 3))}, do_compression=True),
