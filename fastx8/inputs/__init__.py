@@ -1,6 +1,7 @@
 """What a column means, and the checked containers that models learn from."""
 
 from fastx8.inputs.arrow import as_cells, as_text, from_numpy, is_string, matches, to_mask, to_numpy
+from fastx8.inputs.by_user import ByUser
 from fastx8.inputs.catalogues import item_column, title_column
 from fastx8.inputs.cells import (
     DECIMAL_COMMA,
@@ -13,6 +14,7 @@ from fastx8.inputs.cells import (
     refuse_totals,
 )
 from fastx8.inputs.columns import Column, Columns, MissingColumnError, as_columns
+from fastx8.inputs.events import Events, as_counts, find_event_roles, merge_repeats
 from fastx8.inputs.ids import MAX_IDS, IdIndex, Keys, as_ids, encode
 from fastx8.inputs.interactions import Interactions, find_roles, read_interactions, split_pairs
 from fastx8.inputs.item_features import ItemFeatures, as_item_features
@@ -32,8 +34,10 @@ __all__ = [
     "GAPS",
     "MAX_IDS",
     "MAX_MAGNITUDE",
+    "ByUser",
     "Column",
     "Columns",
+    "Events",
     "IdIndex",
     "Interactions",
     "ItemFeatures",
@@ -45,6 +49,7 @@ __all__ = [
     "Times",
     "as_cells",
     "as_columns",
+    "as_counts",
     "as_dates",
     "as_ids",
     "as_item_features",
@@ -59,6 +64,7 @@ __all__ = [
     "check_ratings",
     "decide_schema",
     "encode",
+    "find_event_roles",
     "find_roles",
     "find_schema",
     "from_numpy",
@@ -68,6 +74,7 @@ __all__ = [
     "item_column",
     "matches",
     "matrix_entries",
+    "merge_repeats",
     "named",
     "parse_times",
     "plain",

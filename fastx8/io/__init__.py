@@ -1,6 +1,7 @@
 """Files in and out."""
 
 from fastx8.inputs import MissingColumnError, Table
+from fastx8.io.events import read_events
 from fastx8.io.files import open_file
 from fastx8.io.formats import open_columns
 from fastx8.io.items import read_item_features, read_items
@@ -18,6 +19,7 @@ __all__ = [
     "load",
     "open_columns",
     "open_file",
+    "read_events",
     "read_item_features",
     "read_items",
     "read_labels",
