@@ -15,12 +15,15 @@ _HOMES = {
     "select_detector": "anomaly",
     "select_threshold": "anomaly",
     "threshold_curve": "anomaly",
+    "Events": "inputs",
     "Ratings": "inputs",
+    "ItemFilter": "recommend",
     "Recommender": "recommend",
     "check_gradient": "textbook",
     "cost_and_gradient": "textbook",
     "load": "io",
     "read_item_features": "io",
+    "read_events": "io",
     "read_items": "io",
     "read_ratings": "io",
     "read_table": "io",
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from fastx8 import metrics as metrics
     from fastx8 import plot as plot
     from fastx8.anomaly import *  # noqa: F403
+    from fastx8.inputs import Events as Events
     from fastx8.inputs.ratings import Ratings as Ratings
     from fastx8.io import *  # noqa: F403
     from fastx8.recommend import *  # noqa: F403

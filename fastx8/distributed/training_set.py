@@ -12,10 +12,11 @@ from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
 from fastx8._kernels.recommend.sums import weighted_sums
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8.distributed.graphs import Box, shared, task
-from fastx8.distributed.partitions import PartitionedRatings, spread_over
+from fastx8.distributed.partitions import PartitionedRatings
 from fastx8.distributed.steps import Step
+from fastx8.distributed.user_blocks import ClusterBlocks
 from fastx8.inputs import Ratings
-from fastx8.recommend import TrainingSet
+from fastx8.recommend import History, TrainingSet, UserBlocks
 
 
 def _share(span: slice, prior: RowPrior, link: Link | None) -> Box:
@@ -112,6 +113,5 @@ class ClusterTrainingSet(TrainingSet):
         link.residuals[:], *weights = step.result(-1, 1)
         np.concatenate(weights, out=link.weights)
 
-    def regrade(self, grade: Callable[[np.ndarray], np.ndarray]) -> None:
-        calls = ([(self.regraded, block, grade) for block in side] for side in self._blocks)
-        self._blocks = [spread_over(self._client, side) for side in calls]
+    def user_blocks(self) -> UserBlocks:
+        return ClusterBlocks(self._client, self._ratings).map(History.of)

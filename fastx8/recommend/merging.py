@@ -1,4 +1,7 @@
-"""Merging new ratings into those that a model holds. Of two for one pair, the later counts."""
+"""Merging new ratings or events into those that a model holds.
+
+Of two ratings for one pair, the later counts. The counts of events add up.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +10,13 @@ import numpy as np
 
 from fastx8._base.checks import read_only
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, offsets_from, transpose
-from fastx8.inputs import IdIndex, Ratings
+from fastx8.inputs import MAX_MAGNITUDE, ByUser, Events, IdIndex
 from fastx8.recommend.factors import ITEMS, USERS
 
 _STRIDE = np.int64(2**31)
 
 
-def codes_of(ratings: Ratings, indexes: tuple[IdIndex, ...]) -> tuple[np.ndarray, np.ndarray]:
+def codes_of(ratings: ByUser, indexes: tuple[IdIndex, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Each rating's user and item as positions in other indexes, or -1."""
     users, items = indexes[USERS].find(ratings.user_ids), indexes[ITEMS].find(ratings.item_ids)
     return users.repeat(ratings.user_counts), items[ratings.item_codes]
@@ -65,7 +68,7 @@ class Merge:
         return [(users, by_user), (items, by_item)]
 
 
-def _comparable(old: Ratings, new: Ratings) -> tuple[np.ndarray, np.ndarray] | None:
+def _comparable(old: ByUser, new: ByUser) -> tuple[np.ndarray, np.ndarray] | None:
     """Both sets' times in one dtype. New ratings without times are as late as any so far."""
     before, after = old.timestamps, new.timestamps
     given = [standard_times(times) for times in (before, after) if times is not None]
@@ -85,7 +88,8 @@ def _comparable(old: Ratings, new: Ratings) -> tuple[np.ndarray, np.ndarray] | N
     return before.astype(dtype, copy=False), after.astype(dtype, copy=False)
 
 
-def merge_ratings(old: Ratings, new: Ratings) -> Merge:
+def merge_histories(old: ByUser, new: ByUser) -> Merge:
+    """Each has a pair at most once."""
     was, added = (old.user_index, old.item_index), (new.user_index, new.item_index)
     indexes = tuple(a.union(b) for a, b in zip(was, added, strict=True))
     sources = tuple(a.find(b.ids) for a, b in zip(was, indexes, strict=True))
@@ -97,7 +101,7 @@ def merge_ratings(old: Ratings, new: Ratings) -> Merge:
 
     # Both sets are sorted by user and item, so a search among these users' ratings places each.
     distinct, ranks = np.unique(users, return_inverse=True)
-    own = SparseRows(offsets, partners, old.values).take(distinct)
+    own = SparseRows(offsets, partners, old.by_user.values).take(distinct)
     own_keys, keys = own.owners() * _STRIDE + own.partners, ranks * _STRIDE + items
     found = own_keys.searchsorted(keys)
     is_new = np.append(own_keys, -1)[found] != keys
@@ -109,10 +113,13 @@ def merge_ratings(old: Ratings, new: Ratings) -> Merge:
         times = np.insert(both[0], gaps, both[1][is_new])
         is_later = both[1] >= times[places]
         times[places[is_later]] = both[1][is_later]
-    values = old.values.astype(np.result_type(old.values, new.values), copy=False)
-    values, entries = np.insert(values, gaps, np.nan), places[is_later]
+    values, given = old.by_user.values, new.by_user.values
+    values = np.insert(values.astype(np.result_type(values, given), copy=False), gaps, np.nan)
+    if isinstance(new, Events):
+        given, is_later[:] = (given + np.nan_to_num(values[places])).clip(max=MAX_MAGNITUDE), True
+    entries = places[is_later]
     replaced = values[entries].astype(float)
-    values[entries] = new.values[is_later]
+    values[entries] = given[is_later]
     offsets += offsets_from(count_keys(users[is_new], len(indexes[USERS])))
     by_user = SparseRows.of(offsets, np.insert(partners, gaps, items[is_new]), values)
     return Merge(indexes, sources, by_user, times, entries, replaced)

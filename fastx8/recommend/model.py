@@ -6,13 +6,27 @@ from functools import cached_property
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
-from fastx8.inputs import IdIndex, Ratings
-from fastx8.recommend.factors import Factorisation
-from fastx8.recommend.merging import codes_of, merge_ratings
-from fastx8.recommend.ranking import Ranker
+from fastx8._kernels.recommend.tables import Embeddings
+from fastx8.inputs import Events, IdIndex, Ratings
+from fastx8.recommend.factors import ITEMS, USERS
+from fastx8.recommend.merging import codes_of, merge_histories
+from fastx8.recommend.ranking.blend import People
+from fastx8.recommend.ranking.ranking import Ranking
+from fastx8.recommend.ranking.similarity import Similarity
 from fastx8.recommend.rating_model import RatingModel
 from fastx8.recommend.rating_update import updated_rating_model
-from fastx8.recommend.relevance import updated_relevance
+from fastx8.recommend.relevance import Relevance
+from fastx8.recommend.shelves import Shelves
+from fastx8.recommend.signals.base import Signal
+from fastx8.recommend.signals.history import History, profiles_of
+from fastx8.recommend.signals.rating import item_factors, scale_of, signals_of
+
+
+def factor_signals(rating: RatingModel | None, relevance: Relevance | None) -> dict[str, Signal]:
+    signals = signals_of(rating)
+    if relevance is not None:
+        signals["relevance"] = item_factors(relevance.factorisation.sides[ITEMS])
+    return signals
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,43 +36,111 @@ class Model:
     indexes: tuple[IdIndex, ...]
     counts: tuple[np.ndarray, ...]
     id_columns: list | None
-    # The training ratings, under the same indexes. A fit on a cluster leaves them there.
-    history: Ratings | None
-    rating: RatingModel
-    relevance: Factorisation | None
+    # The ratings, or the events with repeats merged, under the same indexes.
+    history: History
+    # A fit on a cluster leaves them there, and keeps only a few of each user's.
+    is_whole: bool
+    # None for events.
+    rating: RatingModel | None
+    ranking: Ranking
+    relevance: Relevance | None = None
 
     def __reduce__(self) -> tuple:
-        # The ranker is packed for this CPU, so it stays behind.
+        # Shelves are packed for this CPU, so they stay behind.
         return Model, tuple(getattr(self, field.name) for field in fields(self))
 
-    def held_history(self) -> Ratings:
-        if self.history is None:
+    def require_whole(self) -> None:
+        if not self.is_whole:
             raise ValueError(
-                "this model was fitted on a cluster and does not hold its ratings; use "
+                "this model was fitted on a cluster and does not hold its ratings or events; use "
                 "fastx8.distributed, recommend_for, or recommend with include_rated=True"
             )
-        return self.history
+
+    def rating_model(self) -> RatingModel:
+        if self.rating is None:
+            raise ValueError(
+                "this model was fitted on events, so it has no ratings to predict; "
+                "its lists carry a score"
+            )
+        return self.rating
+
+    def data(self) -> Ratings | Events:
+        """The whole history under its ids."""
+        self.require_whole()
+        kind = Events if self.rating is None else Ratings
+        users, items = self.indexes
+        return kind(users, items, self.history.rows, self.history.times, id_columns=self.id_columns)
 
     @cached_property
-    def ranker(self) -> Ranker:
-        return Ranker(self.rating.factorisation, self.relevance, self.counts)
+    def similarity(self) -> Similarity:
+        return Similarity(self.ranking.signals, self.counts[ITEMS])
 
-    def with_history(self, ratings: Ratings | None) -> "Model":
-        """The same model with other ratings as its history, less those with ids that it lacks."""
-        if ratings is None:
-            return replace(self, history=None)
-        users, items = codes_of(ratings, self.indexes)
+    @cached_property
+    def shelves(self) -> Shelves:
+        return Shelves(self.ranking.blend, self.indexes[ITEMS], self.counts[ITEMS])
+
+    @cached_property
+    def similarity_shelves(self) -> Shelves:
+        return Shelves(self.similarity, self.indexes[ITEMS], self.counts[ITEMS])
+
+    def people(self, codes: np.ndarray) -> People:
+        """These users, where the code -1 is someone unknown."""
+        factors = {}
+        if self.rating is not None:
+            factors["rating"] = self.rating.users.factors[codes]
+        if self.relevance is not None:
+            factors["relevance"] = self.relevance.users(codes)
+        return People(profiles_of(self.history.take(codes), scale_of(self.rating)), factors)
+
+    def newcomer(self, history: History, is_rated: bool) -> tuple[People, Embeddings | None]:
+        """Someone with this one row of ratings or counts, and their row of the rating model."""
+        if self.rating is None:
+            return People(profiles_of(history, None), {}), None
+        scale, n_rated = self.rating.scale, history.items.size if is_rated else 0
+        profiles = profiles_of(history, scale if is_rated else None)
+        user = self.rating.fold_in(
+            history.items[:n_rated], scale.standardise(history.values[:n_rated])
+        )
+        factors = {"rating": user.factors}
+        if self.relevance is not None:
+            factors["relevance"] = self.relevance.newcomer(history.items, profiles.rows.values)
+        return People(profiles, factors), user
+
+    def with_history(self, data: Ratings | Events | None) -> "Model":
+        """The same model with another history, less the entries with ids that it lacks."""
+        if data is None:
+            nothing = self.history.take(np.full(len(self.indexes[USERS]), -1))
+            return replace(self, history=nothing, is_whole=False)
+        self.check_kind(data)
+        data = data.merged() if isinstance(data, Events) else data
+        users, items = codes_of(data, self.indexes)
         known = (users >= 0) & (items >= 0)
-        offsets = offsets_from(np.bincount(users[known], minlength=len(self.indexes[0])))
-        rows = SparseRows(offsets, items[known], ratings.values[known])
-        times = None if ratings.timestamps is None else ratings.timestamps[known]
-        return replace(self, history=Ratings(self.indexes[0], self.indexes[1], rows, times))
+        offsets = offsets_from(np.bincount(users[known], minlength=len(self.indexes[USERS])))
+        rows = SparseRows.of(offsets, items[known], data.by_user.values[known])
+        times = None if data.timestamps is None else data.timestamps[known]
+        return replace(self, history=History(*rows, times), is_whole=True)
 
-    def updated(self, new: Ratings) -> "Model":
-        """A new model that also knows these ratings."""
-        merge = merge_ratings(self.held_history(), new)
-        rating = updated_rating_model(self.rating, merge)
-        relevance = self.relevance and updated_relevance(self.relevance, merge, rating.scale)
-        users, items = merge.indexes
-        history = Ratings(users, items, merge.by_user, merge.times, id_columns=self.id_columns)
-        return Model(merge.indexes, merge.counts, self.id_columns, history, rating, relevance)
+    def check_kind(self, data: Ratings | Events) -> None:
+        if isinstance(data, Events) != (self.rating is None):
+            kind = "Events" if self.rating is None else "Ratings"
+            raise TypeError(f"this model was fitted on {kind}; got {type(data).__name__}")
+
+    def updated(self, new: Ratings | Events) -> "Model":
+        """A new model that also knows these ratings or events."""
+        self.check_kind(new)
+        merge = merge_histories(self.data(), new.merged() if isinstance(new, Events) else new)
+        rating = relevance = None
+        if self.rating is not None:
+            rating = updated_rating_model(self.rating, merge)
+            relevance = self.relevance and self.relevance.updated(merge, rating.scale)
+        history = History(*merge.by_user, merge.times)
+        ranking = self.ranking.updated(
+            merge.sources[ITEMS],
+            factor_signals(rating, relevance),
+            history,
+            scale_of(rating),
+            np.unique(history.items[merge.entries]),
+        )
+        return Model(
+            merge.indexes, merge.counts, self.id_columns, history, True, rating, ranking, relevance
+        )

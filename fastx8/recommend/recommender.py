@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
@@ -9,44 +10,40 @@ import numpy as np
 from fastx8._base.checks import check_flag, check_integer, check_threads, read_only
 from fastx8._base.estimator import Estimator, State
 from fastx8._kernels.runtime import thread_limit
-from fastx8.inputs import Ratings, as_columns, as_values, split_pairs
+from fastx8.inputs import Events, Ratings, as_ids, as_values
+from fastx8.recommend.arguments import as_events, as_ratings, pair_codes
+from fastx8.recommend.audience import likeliest_users
 from fastx8.recommend.factors import ITEMS, USERS
-from fastx8.recommend.lists import Request, find_users
-from fastx8.recommend.merging import codes_of, standard_times, unknown_time
+from fastx8.recommend.forgetting import forgotten
+from fastx8.recommend.item_filter import Id, Ids, ItemFilter, listed_ids
+from fastx8.recommend.lists import Request, find_users, known_codes
+from fastx8.recommend.merging import standard_times, unknown_time
 from fastx8.recommend.model import Model
-from fastx8.recommend.results import Factors, Recommendations, SimilarItems
-from fastx8.recommend.settings import check_settings
+from fastx8.recommend.ranking.reasons import contributions
+from fastx8.recommend.results import (
+    Factors,
+    IndexVectors,
+    LikelyUsers,
+    Reasons,
+    Recommendations,
+    SimilarItems,
+)
+from fastx8.recommend.settings import check_settings, refuse_rating_settings
 from fastx8.recommend.solvers.sweeps import Callback
 from fastx8.recommend.state import from_state, to_state
-from fastx8.recommend.training import train
+from fastx8.recommend.training import BlockedEvents, train_on_events, train_on_ratings
 from fastx8.recommend.training_set import LocalTrainingSet, TrainingSet
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
 
 
-def _as_ratings(X: Any, y: Any, name: str, id_columns: list | None = None) -> Ratings:
-    if isinstance(X, Ratings):
-        if y is not None:
-            raise ValueError(f"{name} is a Ratings, which holds its own values; leave y out")
-        return X
-    if y is not None:
-        users, items, columns = split_pairs(X, id_columns)
-        ratings = Ratings.from_arrays(users, items, y)
-        ratings.id_columns = columns
-        return ratings
-    frame = as_columns(X)
-    if frame is not None:
-        named = id_columns if id_columns and set(id_columns) <= set(frame.names or ()) else []
-        return Ratings.from_frame(frame, *named)
-    raise TypeError(
-        f"{name} must be a Ratings, a frame of ratings, or (user, item) pairs with their values "
-        f"beside them; got a {type(X).__name__} alone. For a matrix, use Ratings.from_matrix"
-    )
-
-
 class Recommender(Estimator):
-    """Predicts ratings and recommends items, by matrix factorisation.
+    """Recommends items from ratings or events, and predicts ratings.
+
+    A list is ordered by a weighted sum of signals, such as what goes with the person's history
+    and what is popular now. The weights are learned from the training data. Ratings also get a
+    matrix factorisation, to which `solver`, `n_factors`, `n_iter`, `reg` and `learning_rate` apply.
 
     Parameters
     ----------
@@ -68,15 +65,21 @@ class Recommender(Estimator):
         The same seed gives the same model on any number of threads.
     n_threads : int, optional
         The most threads to use; by default every core that the process may use.
+    use_time : bool
+        Whether the ranking uses the timestamps, if there are any.
 
     Attributes
     ----------
     user_ids_, item_ids_ : ndarray
         The known users and items, sorted.
     user_counts_, item_counts_ : ndarray
-        The number of ratings of each.
+        The number of items of each user, and of users of each item.
+    weights_ : dict of str to float
+        The weight of each signal; see `set_weights`.
+    history_ : Ratings or Events
+        All that the model has learned from, with repeats merged.
     ratings_ : Ratings
-        All that the model has learned from.
+        The same, for a model of ratings.
     mean_ : float
         The mean of the ratings given to `fit`.
     rating_range_ : (float, float)
@@ -102,6 +105,7 @@ class Recommender(Estimator):
         learning_rate: float | None = None,
         random_state: int | None = 0,
         n_threads: int | None = None,
+        use_time: bool = True,
     ) -> None:
         self.solver = solver
         self.rank_by = rank_by
@@ -111,6 +115,7 @@ class Recommender(Estimator):
         self.learning_rate = learning_rate
         self.random_state = random_state
         self.n_threads = n_threads
+        self.use_time = use_time
 
     def _fitted(self) -> Model:
         """Each call takes the model once, so an update meanwhile cannot mix old with new."""
@@ -130,12 +135,12 @@ class Recommender(Estimator):
         callback: Callback | None = None,
         progress: bool | None = None,
     ) -> Self:
-        """Learn from ratings. A fit that fails or is interrupted leaves the previous model.
+        """Learn from ratings or events. A fit that fails or is stopped leaves the previous model.
 
         Parameters
         ----------
-        X : Ratings, frame, or array-like of shape (n, 2)
-            Ratings; a pandas, Polars or Arrow table of them; or (user, item) pairs.
+        X : Ratings, Events, frame, or array-like of shape (n, 2)
+            A frame must hold ratings. An array is (user, item) pairs.
         y : array-like of shape (n,), optional
             The pairs' ratings.
         validation : Ratings or frame, optional
@@ -155,14 +160,20 @@ class Recommender(Estimator):
         if progress is not None:
             progress = check_flag("progress", progress)
         with self._lock, self._threads():
-            data = X if isinstance(X, TrainingSet) else LocalTrainingSet(_as_ratings(X, y, "X"))
+            if isinstance(X, Events | BlockedEvents):
+                refuse_rating_settings(settings, y=y, validation=validation, callback=callback)
+                self._model = train_on_events(X, settings, progress)
+                return self
+            data = X if isinstance(X, TrainingSet) else LocalTrainingSet(as_ratings(X, y, "X"))
             if validation is not None:
-                validation = _as_ratings(validation, None, "validation", data.id_columns)
-            self._model = train(data, settings, validation, callback, progress)
+                validation = as_ratings(validation, None, "validation", data.id_columns)
+            self._model = train_on_ratings(data, settings, validation, callback, progress)
         return self
 
     def update(self, X: Any, y: Any = None) -> Self:
-        """Take in new users, new items and changed ratings, without a full fit.
+        """Take in new users, items, ratings or events, without a full fit.
+
+        The next list of each of these users reflects them. The counts of events add up.
 
         A rating replaces the model's own for that pair, unless its timestamp is earlier. One that
         lies far outside the range seen so far is refused, and the model stays as it was. A thread
@@ -171,7 +182,8 @@ class Recommender(Estimator):
         Parameters
         ----------
         X, y
-            As for `fit`.
+            As for `fit`. A model of events also takes a frame of events, or pairs alone or with
+            their counts. Entries without timestamps are as late as any so far.
 
         Returns
         -------
@@ -179,14 +191,58 @@ class Recommender(Estimator):
         """
         with self._lock, self._threads():
             model = self._fitted()
-            self._model = model.updated(_as_ratings(X, y, "X", model.id_columns))
+            if model.rating is None:
+                self._model = model.updated(as_events(X, y, model.id_columns))
+            else:
+                self._model = model.updated(as_ratings(X, y, "X", model.id_columns))
         return self
 
-    def _codes(self, model: Model, pairs: Any) -> tuple[np.ndarray, np.ndarray]:
-        if isinstance(pairs, Ratings):
-            return codes_of(pairs, model.indexes)
-        users, items, _ = split_pairs(pairs, model.id_columns)
-        return model.indexes[USERS].find(users), model.indexes[ITEMS].find(items)
+    def forget(self, users: Ids | None = None, items: Ids | None = None, pairs: Any = None) -> Self:
+        """Remove users, items or single entries, without a full fit. Unknown ids are ignored.
+
+        The model then holds neither their ids nor their entries, and nor does a file that it is
+        saved to. A user or item that loses its last entry goes too. What was learned about the
+        other items still reflects them until the next `fit`.
+
+        Parameters
+        ----------
+        users, items : id or iterable of ids, optional
+        pairs : array-like of shape (n, 2), frame, Ratings or Events, optional
+            Rows of (user, item). All events of a pair go.
+
+        Returns
+        -------
+        self
+        """
+        if users is None and items is None and pairs is None:
+            raise ValueError("forget needs users=, items= or pairs=")
+        with self._lock, self._threads():
+            model = self._fitted()
+            user_codes, item_codes = (
+                index.find(listed_ids([] if ids is None else ids, f"{index.role}s"))
+                for index, ids in zip(model.indexes, (users, items), strict=True)
+            )
+            both = pair_codes(model, [] if pairs is None else pairs)
+            self._model = forgotten(model, user_codes, item_codes, both)
+        return self
+
+    def set_weights(self, **weights: float) -> Self:
+        """Change some of the ranking's weights, until the next `fit`.
+
+        Parameters
+        ----------
+        **weights : float
+            By their names in `weights_`. At weight 1, a signal gives its best item for a user a
+            score of about 1. Zero turns it off, and saves its time.
+
+        Returns
+        -------
+        self
+        """
+        with self._lock:
+            model = self._fitted()
+            self._model = replace(model, ranking=model.ranking.with_weights(weights))
+        return self
 
     @overload
     def predict(self, pairs: Any, return_std: Literal[False] = False) -> np.ndarray: ...
@@ -218,9 +274,9 @@ class Recommender(Estimator):
         """
         model, return_std = self._fitted(), check_flag("return_std", return_std)
         with self._threads():
-            codes = self._codes(model, pairs)
-            predicted = model.rating.predict(*codes)
-        return (predicted, model.rating.std(*codes)) if return_std else predicted
+            codes = pair_codes(model, pairs)
+            predicted = model.rating_model().predict(*codes)
+        return (predicted, model.rating_model().std(*codes)) if return_std else predicted
 
     def score(self, X: Any, y: Any = None) -> float:
         """Measure the predictions as scikit-learn's regressors do.
@@ -236,7 +292,7 @@ class Recommender(Estimator):
             R², so higher is better.
         """
         if y is None or isinstance(X, Ratings):
-            X = _as_ratings(X, y, "X", self._fitted().id_columns)
+            X = as_ratings(X, y, "X", self._fitted().id_columns)
             y = X.values
         truth, predicted = as_values(y, "y").astype(float), self.predict(X)
         if truth.size != predicted.size or not truth.size:
@@ -244,85 +300,247 @@ class Recommender(Estimator):
         missed, variance = np.mean((truth - predicted) ** 2), truth.var()
         return float(1 - missed / variance) if variance else float(missed == 0)
 
-    def _request(self, include_rated: bool, *options: Any) -> Request:
-        request = Request(self._fitted(), *options)
-        if not check_flag("include_rated", include_rated):
-            request.leave_out(request.model.held_history().by_user)
+    def _request(self, *options: Any) -> Request:
+        model = self._fitted()
+        request = Request(model, model.shelves, *options)
+        if not request.include_rated:
+            model.require_whole()
         return request
 
     def recommend(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         n: int = 10,
         *,
-        among: Any = None,
-        exclude: Any = None,
+        among: Ids | Mapping[Any, Ids] | None = None,
+        exclude: Ids | Mapping[Any, Ids] | None = None,
         min_ratings: int = 0,
         include_rated: bool = False,
+        item_filter: ItemFilter | None = None,
+        niche: float = 0.0,
+        because_of: bool = False,
     ) -> Recommendations:
-        """The top `n` items for one user, for many, or with None for all. Ties go by item order.
+        """List each user's best items. Lists are exact, with ties in item order.
 
-        `among` keeps to the given items and `exclude` leaves them out; each may be a mapping from
-        user to items. `min_ratings` leaves out items with fewer ratings. A list is shorter than
-        `n` when too few items are left. An unknown user gets the general list.
+        Parameters
+        ----------
+        users : id or iterable of ids, optional
+            By default everyone, or the users of an `among` mapping. An unknown user gets the
+            general list.
+        n : int
+            A list is shorter when too few items are left.
+        among, exclude : iterable of ids, or mapping from user to ids, optional
+            The only items that may be listed, and items that may not.
+        min_ratings : int
+            Leave out items with fewer users.
+        include_rated : bool
+            Allow items of the user's own history, as for things that are bought again.
+        item_filter : ItemFilter, optional
+            Rules that many calls share, and limits by category.
+        niche : float
+            From -1, which favours popular items, to 1, which favours rare ones.
+        because_of : bool
+            Name the item of the history that adds most to each score.
+
+        Returns
+        -------
+        Recommendations
         """
-        request = self._request(include_rated, n, among, exclude, min_ratings)
+        request = self._request(
+            n, among, exclude, min_ratings, item_filter, niche, include_rated, because_of
+        )
         with self._threads():
             return request.all_at_once(*find_users(request.model.indexes[USERS], users, among))
 
     def recommend_batches(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         n: int = 10,
         *,
-        among: Any = None,
-        exclude: Any = None,
+        among: Ids | Mapping[Any, Ids] | None = None,
+        exclude: Ids | Mapping[Any, Ids] | None = None,
         min_ratings: int = 0,
         include_rated: bool = False,
+        item_filter: ItemFilter | None = None,
+        niche: float = 0.0,
+        because_of: bool = False,
         batch_size: int | None = None,
     ) -> Iterator[Recommendations]:
-        """As `recommend`, for `batch_size` users at a time, all from the model as it is now."""
-        request = self._request(include_rated, n, among, exclude, min_ratings)
+        """As `recommend`, some users at a time, all from the model as it is now.
+
+        Parameters
+        ----------
+        users, n, among, exclude, min_ratings, item_filter, niche, include_rated, because_of
+            As for `recommend`.
+        batch_size : int, optional
+            The users in a batch.
+
+        Returns
+        -------
+        iterator of Recommendations
+        """
+        request = self._request(
+            n, among, exclude, min_ratings, item_filter, niche, include_rated, because_of
+        )
         ids, codes = find_users(request.model.indexes[USERS], users, among)
         size = None if batch_size is None else check_integer("batch_size", batch_size)
         return request.batches(ids, codes, size, check_threads(self.n_threads))
 
     def recommend_for(
         self,
-        ratings: Mapping[Any, float],
+        ratings: Mapping[Any, float] | Ids,
         n: int = 10,
         *,
-        among: Any = None,
-        exclude: Any = None,
+        among: Ids | None = None,
+        exclude: Ids | None = None,
         min_ratings: int = 0,
         include_rated: bool = False,
+        item_filter: ItemFilter | None = None,
+        niche: float = 0.0,
+        because_of: bool = False,
     ) -> Recommendations:
-        """As `recommend`, for someone outside the model with these {item: rating}.
+        """List items for someone who is not in the model, which stays as it is.
 
-        The model is untouched. No ratings give the general list. Items that the model does not
-        know are ignored, and listed in the result's `unknown_items`; its `user` is None.
+        Parameters
+        ----------
+        ratings : mapping or iterable of ids
+            A basket or a visit, oldest first; or {item: rating}, or for a model of events
+            {item: count}. Nothing gives the general list. Unknown items are ignored.
+        n, among, exclude, min_ratings, item_filter, niche, include_rated, because_of
+            As for `recommend`, but with no mappings.
+
+        Returns
+        -------
+        Recommendations
+            Its `user` is None.
         """
-        request = Request(self._fitted(), n, among, exclude, min_ratings)
+        model = self._fitted()
+        request = Request(
+            model,
+            model.shelves,
+            n,
+            among,
+            exclude,
+            min_ratings,
+            item_filter,
+            niche,
+            include_rated,
+            because_of,
+        )
         with self._threads():
-            return request.for_newcomer(ratings, check_flag("include_rated", include_rated))
+            return request.for_newcomer(ratings)
 
     def similar_items(
         self,
-        item: Any,
+        item: Ids,
         n: int = 10,
         *,
-        among: Any = None,
-        exclude: Any = None,
+        among: Ids | None = None,
+        exclude: Ids | None = None,
         min_ratings: int = 0,
+        item_filter: ItemFilter | None = None,
     ) -> SimilarItems:
-        """The `n` items most like `item`: the factors' cosine, discounted for few ratings."""
-        request = Request(self._fitted(), n, among, exclude, min_ratings, "similarity")
+        """List the items that are most like an item, by their links and their vectors.
+
+        Parameters
+        ----------
+        item : id or iterable of ids
+            Several items get a list each.
+        n, among, exclude, min_ratings, item_filter
+            As for `recommend`, but with no mappings.
+
+        Returns
+        -------
+        SimilarItems
+        """
+        model = self._fitted()
+        request = Request(
+            model, model.similarity_shelves, n, among, exclude, min_ratings, item_filter
+        )
         with self._threads():
             return request.similar_to(item)
 
+    def likeliest_users(self, item: Id, n: int = 10, *, include_rated: bool = False) -> LikelyUsers:
+        """List the users in whose lists an item scores highest.
+
+        Parameters
+        ----------
+        item : id
+        n : int
+        include_rated : bool
+            Allow users who already have the item in their history.
+
+        Returns
+        -------
+        LikelyUsers
+        """
+        model, n = self._fitted(), check_integer("n", n)
+        if not check_flag("include_rated", include_rated):
+            model.require_whole()
+        code = known_codes(model.indexes[ITEMS], as_ids([item], "item")).item()
+        with self._threads():
+            return likeliest_users(model, code, n, include_rated)
+
+    def explain(self, user: Id, item: Id) -> Reasons:
+        """Split an item's score for a user among the signals and the items of their history.
+
+        Parameters
+        ----------
+        user, item : id
+            An unknown user is explained as in the general list.
+
+        Returns
+        -------
+        Reasons
+            They add up to the `score` that `recommend` gives at `niche=0`.
+        """
+        model = self._fitted()
+        person = model.people(model.indexes[USERS].find([user]))
+        code = known_codes(model.indexes[ITEMS], as_ids([item], "item")).item()
+        with self._threads():
+            parts = contributions(model.ranking, person, code)
+        ids = model.indexes[ITEMS].ids
+        return Reasons(
+            np.array([name for name, _, _ in parts], object),
+            np.array([None if source < 0 else ids.item(source) for _, source, _ in parts], object),
+            np.array([amount for _, _, amount in parts], float),
+        )
+
+    def item_vectors(self) -> IndexVectors:
+        """Export the ranking's item vectors, for an index that searches by inner product.
+
+        They hold all of the score but the links. So fetch a few hundred candidates with
+        `user_vectors`, and order those with `recommend(among={user: items})`.
+
+        Returns
+        -------
+        IndexVectors
+            They hold until the weights or the model change.
+        """
+        model = self._fitted()
+        return IndexVectors(model.indexes[ITEMS].ids, model.ranking.blend.item_vectors())
+
+    def user_vectors(self, users: Ids | None = None) -> IndexVectors:
+        """Give the queries for an index of `item_vectors`.
+
+        Parameters
+        ----------
+        users : id or iterable of ids, optional
+            By default everyone. An unknown user's vector finds the general list.
+
+        Returns
+        -------
+        IndexVectors
+        """
+        model = self._fitted()
+        ids, codes = find_users(model.indexes[USERS], users)
+        with self._threads():
+            vectors = model.ranking.blend.queries(model.people(codes)).vectors
+        return IndexVectors(ids, np.column_stack([vectors, np.ones(ids.size, np.float32)]))
+
     def _factors(self, side: int) -> Factors:
         model = self._fitted()
-        return Factors(model.indexes[side].ids, *model.rating.in_rating_units(side))
+        return Factors(model.indexes[side].ids, *model.rating_model().in_rating_units(side))
 
     def user_factors(self) -> Factors:
         """Copy the users' side of the rating model.
@@ -335,7 +553,7 @@ class Recommender(Estimator):
         return self._factors(USERS)
 
     def item_factors(self) -> Factors:
-        """Copy the items' side of the rating model.
+        """Copy the items' side of the rating model. To rank with an index, use `item_vectors`.
 
         Returns
         -------
@@ -345,9 +563,22 @@ class Recommender(Estimator):
         return self._factors(ITEMS)
 
     @property
+    def weights_(self) -> dict[str, float]:
+        """A copy of the ranking's weights, by name."""
+        return dict(self._fitted().ranking.weights)
+
+    @property
     def ratings_(self) -> Ratings:
-        """The ratings that the model has learned from; with timestamps, if all came with one."""
-        history = self._fitted().held_history()
+        """`history_`, for a model of ratings."""
+        history = self.history_
+        if not isinstance(history, Ratings):
+            raise ValueError("this model was fitted on events; they are in history_")
+        return history
+
+    @property
+    def history_(self) -> Ratings | Events:
+        """All that the model has learned from; with timestamps, if all came with one."""
+        history = self._fitted().data()
         times = history.timestamps
         if times is not None and times.min() == unknown_time(standard_times(times[:0]).dtype):
             history = copy(history)
@@ -366,39 +597,39 @@ class Recommender(Estimator):
 
     @property
     def user_counts_(self) -> np.ndarray:
-        """The number of ratings by each of `user_ids_`."""
+        """The number of items of each of `user_ids_`."""
         return read_only(self._fitted().counts[USERS])
 
     @property
     def item_counts_(self) -> np.ndarray:
-        """The number of ratings of each of `item_ids_`."""
+        """The number of users of each of `item_ids_`."""
         return read_only(self._fitted().counts[ITEMS])
 
     @property
     def mean_(self) -> float:
         """The mean of the ratings given to `fit`."""
-        return self._fitted().rating.scale.mean
+        return self._fitted().rating_model().scale.mean
 
     @property
     def rating_range_(self) -> tuple[float, float]:
         """The lowest and the highest rating so far."""
-        scale = self._fitted().rating.scale
+        scale = self._fitted().rating_model().scale
         return scale.low, scale.high
 
     @property
     def n_factors_(self) -> int:
         """The number of factors of the rating model."""
-        return self._fitted().rating.factorisation.n_factors
+        return self._fitted().rating_model().factorisation.n_factors
 
     @property
     def cost_history_(self) -> np.ndarray:
         """After each sweep: the textbook's cost for "gd", else half the squared training error."""
-        return read_only(self._fitted().rating.cost_history)
+        return read_only(self._fitted().rating_model().cost_history)
 
     @property
     def validation_history_(self) -> np.ndarray:
         """The validation RMSE after each sweep; empty without validation ratings."""
-        return read_only(self._fitted().rating.validation_history)
+        return read_only(self._fitted().rating_model().validation_history)
 
     def _to_state(self) -> State:
         return to_state(self._fitted())
@@ -420,7 +651,7 @@ class Recommender(Estimator):
         )
 
 
-def with_history(recommender: Recommender, ratings: Ratings | None) -> Recommender:
+def with_history(recommender: Recommender, ratings: Ratings | Events | None) -> Recommender:
     """A copy that only makes lists, for users who have given `ratings`. It learns nothing.
 
     A worker of a cluster gets the model without any ratings, and adds those of its own users.

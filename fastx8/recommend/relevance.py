@@ -1,62 +1,69 @@
-"""The model of who rates what: implicit-feedback ALS (Hu, Koren and Volinsky 2008).
+"""The signal that models of format version 1 rank by, beside the predicted rating.
 
-Every pair is a target of 0 with weight 1, except a rated one, which is its grade with weight 2.
+It is implicit-feedback ALS (Hu, Koren and Volinsky 2008), in which every pair is a target of 0 with
+weight 1, except a rated one, which is its grade with weight 2. `fit` does not learn it.
 """
 
-import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fastx8._kernels.recommend.gram import factor_gram
 from fastx8._kernels.recommend.tables import Embeddings
-from fastx8.recommend.factors import ITEMS, PINNED, USERS, Factorisation, Prior
+from fastx8.recommend.factors import ITEMS, USERS, Factorisation
 from fastx8.recommend.merging import Merge
 from fastx8.recommend.scale import Scale
-from fastx8.recommend.settings import FitSettings
-from fastx8.recommend.solvers.als import AlternatingLeastSquares
-from fastx8.recommend.solvers.sweeps import run_sweeps
-from fastx8.recommend.training_set import TrainingSet
+from fastx8.recommend.signals.history import grade
 
-# Standardised ratings, and twice their grades, as the row solve gives the extra weight alone.
-# A clearly low rating pushes similar items away, where plain implicit feedback would pull them in.
-_RATINGS = np.array([-2.0, -1.1, -0.7, 0.4, 1.3])
-_TARGETS = 2 * np.array([-0.3, -0.1, 0.8, 1.2, 1.4])
-
-
-def grade(standardised: np.ndarray) -> np.ndarray:
-    return np.interp(standardised, _RATINGS, _TARGETS).astype(np.float32)
+# A standard deviation of predicted rating counts this much against the largest relevance that one
+# of the most popular items can have.
+_RATING_WEIGHT = 0.06
+_POPULAR_ITEMS = 100
+# Each user is pulled towards everyone as by this many ratings: a short history says little.
+_COMMON_RATINGS = 12
 
 
-class RelevanceSolver(AlternatingLeastSquares):
-    """Expects a training set that `grade` has regraded."""
+@dataclass(frozen=True, eq=False)
+class Relevance:
+    factorisation: Factorisation
+    item_counts: np.ndarray
 
-    def default_factors(self) -> int:
-        return 30
+    def weight(self) -> float:
+        """Its weight, where the predicted rating's is 1."""
+        popular = np.argsort(-self.item_counts, kind="stable")[:_POPULAR_ITEMS]
+        factors = self.factorisation.sides[ITEMS].factors[popular]
+        longest = float(np.linalg.norm(factors, axis=1).mean())
+        return 1 / (_RATING_WEIGHT * longest) if longest > 1e-6 else 0.0
 
-    def default_sweeps(self) -> int:
-        return self.sweeps_by_size(6, 4)
+    @cached_property
+    def _common(self) -> np.ndarray:
+        everyone = self.factorisation.sides[USERS].factors.sum(axis=0, dtype=float)
+        return _COMMON_RATINGS * everyone / self.item_counts.sum()
 
-    def make_prior(self, settings: FitSettings) -> Prior:
-        # A penalty that grows with the count keeps a popular item from taking a factor for itself.
-        # On a handful of ratings the usual one would leave no factor at all.
-        reg = min(12.0, 0.1 * math.sqrt(self.n_ratings))
-        return Prior.ridge(self.n_factors, reg, PINNED, growth=0.005)
+    @cached_property
+    def _item_gram(self) -> np.ndarray:
+        return factor_gram(self.factorisation.sides[ITEMS])
 
-    def gram(self, partners: Embeddings) -> np.ndarray:
-        return factor_gram(partners)
+    def _directions(self, factors: np.ndarray) -> np.ndarray:
+        pulled = factors + self._common
+        return pulled / np.linalg.norm(pulled, axis=1, keepdims=True).clip(1e-300)
 
+    def users(self, codes: np.ndarray) -> np.ndarray:
+        return self._directions(self.factorisation.sides[USERS].factors[codes])
 
-def fit_relevance(data: TrainingSet, settings: FitSettings, progress: bool | None) -> Factorisation:
-    data.regrade(grade)
-    solver = RelevanceSolver(data, settings._replace(n_factors=None, n_iter=None))
-    return run_sweeps(solver, "Learning relevance", progress)[0]
+    def fold_in(self, items: np.ndarray, grades: np.ndarray) -> Embeddings:
+        # Targets are twice the grades, as the row solve gives only the extra weight.
+        return self.factorisation.fold_in(items, 2 * grades, self._item_gram)
 
+    def newcomer(self, items: np.ndarray, grades: np.ndarray) -> np.ndarray:
+        return self._directions(self.fold_in(items, grades).factors)
 
-def updated_relevance(old: Factorisation, merge: Merge, scale: Scale) -> Factorisation:
-    model = old.renumbered(merge.sources)
-    for side in (USERS, ITEMS) * 2:
-        codes, rows = merge.touched[side]
-        rows = rows.with_values(grade(scale.standardise(merge.by_user.values[rows.values])))
-        gram = factor_gram(model.sides[1 - side])
-        model.sides[side].vectors[codes] = model.solve(side, codes, rows, gram=gram)
-    return model
+    def updated(self, merge: Merge, scale: Scale) -> "Relevance":
+        model = self.factorisation.renumbered(merge.sources)
+        for side in (USERS, ITEMS) * 2:
+            codes, rows = merge.touched[side]
+            rows = rows.with_values(2 * grade(scale.standardise(merge.by_user.values[rows.values])))
+            gram = factor_gram(model.sides[1 - side])
+            model.sides[side].vectors[codes] = model.solve(side, codes, rows, gram=gram)
+        return Relevance(model, merge.counts[ITEMS])

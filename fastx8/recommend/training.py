@@ -1,23 +1,90 @@
 """Fitting all the parts of a model."""
 
-from fastx8.inputs import Ratings
+from typing import NamedTuple
+
+import numpy as np
+
+from fastx8._base.checks import read_only
+from fastx8._kernels.ratings.grouping import count_keys
+from fastx8.inputs import Events, IdIndex, Ratings
+from fastx8.recommend.factors import ITEMS
 from fastx8.recommend.model import Model
+from fastx8.recommend.ranking.fitting import fit_ranking
+from fastx8.recommend.ranking.ranking import Ranking
 from fastx8.recommend.rating_fit import fit_rating_model
-from fastx8.recommend.relevance import fit_relevance
+from fastx8.recommend.scale import Scale
 from fastx8.recommend.settings import FitSettings
+from fastx8.recommend.signals.history import History, LocalBlocks, UserBlocks, merged, profiles_of
+from fastx8.recommend.signals.rating import signals_of
 from fastx8.recommend.solvers.sweeps import Callback
 from fastx8.recommend.training_set import TrainingSet
 
+# Of data that stays on a cluster, a model keeps this many entries of each user.
+_EXCERPT_SIZE = 16
 
-def train(
+
+class BlockedEvents(NamedTuple):
+    """Events that stay where they are: blocks of `History`, for runs of user codes in order."""
+
+    indexes: tuple[IdIndex, ...]
+    id_columns: list | None
+    blocks: UserBlocks
+
+
+def _excerpt(block: History, scale: Scale | None) -> list[tuple[History, np.ndarray]]:
+    """Each user's latest entries, or without times some at random; and how many they have."""
+    block = merged(block, scale)
+    sizes = np.diff(block.offsets)
+    times = (
+        np.random.default_rng(0).random(block.items.size) if block.times is None else block.times
+    )
+    order = profiles_of(block._replace(times=times), scale).order()
+    is_late = np.arange(order.size) >= (block.offsets[1:] - _EXCERPT_SIZE).repeat(sizes)
+    keep = np.zeros(order.size, bool)
+    keep[(order + block.offsets[:-1].repeat(sizes))[is_late]] = True
+    return [(block.where(keep), sizes)]
+
+
+def _excerpts(blocks: UserBlocks, scale: Scale | None) -> tuple[History, np.ndarray]:
+    parts, sizes = zip(*blocks.sum(_excerpt, scale), strict=True)
+    return History.joined(parts), np.concatenate(sizes)
+
+
+def _item_counts(block: History, n_items: int) -> np.ndarray:
+    return count_keys(merged(block, None).items, n_items)
+
+
+def train_on_ratings(
     data: TrainingSet,
     settings: FitSettings,
     validation: Ratings | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
 ) -> Model:
-    """Fit the rating model and, if the settings rank by it, the relevance model."""
-    rating, relevance = fit_rating_model(data, settings, validation, callback, progress), None
-    if settings.rank_by == "relevance":
-        relevance = fit_relevance(data, settings, progress)
-    return Model(data.indexes, data.counts, data.id_columns, data.ratings, rating, relevance)
+    rating = fit_rating_model(data, settings, validation, callback, progress)
+    n_items, blocks = len(data.indexes[ITEMS]), data.user_blocks()
+    if settings.rank_by == "rating":
+        ranking = Ranking.of(signals_of(rating), {"rating": 1.0}, n_items)
+    else:
+        ranking = fit_ranking(blocks, n_items, rating, settings, progress)
+    is_whole = data.ratings is not None
+    history = (
+        _excerpts(blocks, rating.scale)[0] if data.ratings is None else History.of(data.ratings)
+    )
+    return Model(data.indexes, data.counts, data.id_columns, history, is_whole, rating, ranking)
+
+
+def train_on_events(
+    data: Events | BlockedEvents, settings: FitSettings, progress: bool | None = None
+) -> Model:
+    if isinstance(data, BlockedEvents):
+        indexes, blocks, n_items = data.indexes, data.blocks, len(data.indexes[ITEMS])
+        ranking = fit_ranking(blocks, n_items, None, settings, progress)
+        history, user_counts = _excerpts(blocks, None)
+        counts = read_only(user_counts), read_only(blocks.sum(_item_counts, n_items))
+    else:
+        indexes, blocks = (data.user_index, data.item_index), LocalBlocks.of(History.of(data))
+        ranking = fit_ranking(blocks, data.n_items, None, settings, progress)
+        pairs = data.merged()
+        history, counts = History.of(pairs), (pairs.user_counts, pairs.item_counts)
+    return Model(indexes, counts, data.id_columns, history, isinstance(data, Events), None, ranking)

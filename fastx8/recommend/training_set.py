@@ -1,7 +1,6 @@
 """Standardised ratings grouped both ways, and the passes that solvers make over them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +11,8 @@ from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
 from fastx8._kernels.recommend.sums import weighted_sums
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8.inputs import IdIndex, Ratings
-from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.scale import Scale
-
-_CHUNK = 2**16
+from fastx8.recommend.signals.history import History, LocalBlocks, UserBlocks
 
 
 class TrainingSet(ABC):
@@ -56,15 +53,8 @@ class TrainingSet(ABC):
         """Return once the arrays of the link that was started hold the scan's result."""
 
     @abstractmethod
-    def regrade(self, grade: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Replace each standardised rating with its grade."""
-
-    @staticmethod
-    def regraded(rows: SparseRows, grade: Callable[[np.ndarray], np.ndarray]) -> SparseRows:
-        grades = np.empty_like(rows.values)
-        for start in range(0, grades.size, _CHUNK):
-            grades[start : start + _CHUNK] = grade(rows.values[start : start + _CHUNK])
-        return rows.with_values(grades)
+    def user_blocks(self) -> UserBlocks:
+        """The ratings as given, in blocks of `History` for runs of user codes in order."""
 
 
 class LocalTrainingSet(TrainingSet):
@@ -108,6 +98,5 @@ class LocalTrainingSet(TrainingSet):
             scan_links([self._rows[1 - s] for s in self._unscanned], list(self._unscanned.values()))
             self._unscanned.clear()
 
-    def regrade(self, grade: Callable[[np.ndarray], np.ndarray]) -> None:
-        for side in (USERS, ITEMS):
-            self._rows[side] = self.regraded(self._rows[side], grade)
+    def user_blocks(self) -> UserBlocks:
+        return LocalBlocks.of(History.of(self.ratings))

@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster, Status
 
 import fastx8 as fx
 from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8.recommend import with_history
 
 USERS, ITEMS, VALUES = fx.datasets.make_ratings(900, 400, 40_000)
 FRAME = pd.DataFrame(
@@ -33,15 +34,20 @@ def test_matches_one_machine(client, solver, tmp_path):
     spread = fx.distributed.fit_recommender(fx.Recommender(solver, n_iter=12), tmp_path / "ratings")
     np.testing.assert_allclose(spread.predict(TEST), local.predict(TEST), atol=1e-4)
     for name, array in spread._to_state().items():
-        if name.endswith(("_vectors", "_link")):
+        if name.startswith("rating") and name.endswith(("_vectors", "_link")):
             np.testing.assert_allclose(array, local._to_state()[name], atol=1e-3, err_msg=name)
 
     n_rows = fx.distributed.recommend_to_parquet(spread, tmp_path / "ratings", tmp_path / "top", 5)
-    found, expected = written(tmp_path / "top"), local.recommend(n=5)
+    found, expected = written(tmp_path / "top"), with_history(spread, local.ratings_).recommend(n=5)
     assert n_rows == len(expected)
     assert len(list((tmp_path / "top").iterdir())) == 2
-    np.testing.assert_array_equal(found["user"], expected.user)
-    assert np.mean(found["item"] == expected.item) > 0.999
+    np.testing.assert_equal(found, expected.to_dict())
+    # The cluster holds out other ratings to learn its weights, so the lists are alike, not equal.
+    ndcg = [
+        fx.metrics.ranking_scores(with_history(model, local.ratings_), TEST).model.ndcg
+        for model in (spread, local)
+    ]
+    assert ndcg[0] > 0.98 * ndcg[1]
 
 
 def test_a_cluster_model_saves_and_says_what_it_lacks(client, tmp_path):
@@ -64,7 +70,9 @@ def test_lists_leave_out_ratings_that_the_model_has_not_seen(client, tmp_path):
     fx.distributed.recommend_to_parquet(model, lazy(later), tmp_path / "top", **options)
     rated = {user: [*rows.movie, "0060"] for user, rows in later.groupby("userId")}
     options["exclude"] = dict.fromkeys(model.user_ids_.tolist(), ("0060",)) | rated
-    expected = model.recommend(include_rated=True, **options)
+    expected = with_history(model, fx.Ratings.from_frame(later)).recommend(
+        include_rated=True, **options
+    )
     np.testing.assert_equal(written(tmp_path / "top"), expected.to_dict())
     with pytest.raises(FileExistsError, match="new or empty folder"):
         fx.distributed.recommend_to_parquet(model, lazy(later), tmp_path / "top")

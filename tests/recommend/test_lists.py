@@ -2,72 +2,8 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import fastx8 as fx
-from fastx8._kernels.arrays import read_only
-from fastx8._kernels.ratings.grouping import offsets_from
-from fastx8._kernels.recommend.top_n import Barred, Queries, pack_catalogue, select_top
-
-
-@given(
-    st.sampled_from([1, 2, 9, 150]),
-    st.integers(1, 700),
-    st.sampled_from([1, 10, 32, 33, 60, 300, 900]),
-    st.integers(1, 9),
-)
-def test_kernel_matches_a_full_sort_with_ties_by_item_order(n_users, n_items, n, k):
-    # Small whole numbers and one-hot tastes make scores exact, and ties frequent.
-    rng = np.random.default_rng(n_items)
-    users = rng.integers(-2, 3, (n_users, k)).astype(np.float32)
-    items = rng.integers(-2, 3, (n_items, k + 3)) * rng.integers(0, 4, (n_items, 1))
-    tastes = np.eye(2, dtype=np.float32)[rng.integers(2, size=n_users)]
-    rated, own = rng.random((2, n_users, n_items)) < 0.2
-    shared, codes = rng.random(n_items) < 0.1, rng.permutation(n_users).astype(np.int32)
-    fields = [
-        x for m in (rated, own) for x in (offsets_from(m.sum(1)), m.nonzero()[1].astype(np.int32))
-    ]
-    barred = Barred(*map(read_only, [*fields, np.flatnonzero(shared).astype(np.int32)]))
-    catalogue = pack_catalogue(np.arange(n_items), items[:, k], items[:, :k], items[:, k + 1 :])
-    queries = Queries(codes, users, k, 4 * tastes, np.zeros(2, np.float32))
-    best, best_scores = select_top(catalogue, queries, barred, n_items, n)
-
-    scores = (np.column_stack([users, np.ones(n_users), tastes]) @ items.T)[codes]
-    for row, left_out in enumerate(rated[codes] | own | shared):
-        expected = [i for i in np.argsort(-scores[row], kind="stable") if not left_out[i]][:n]
-        assert best[row].tolist() == expected + [-1] * (n - len(expected))
-        assert best_scores[row, : len(expected)].tolist() == scores[row, expected].tolist()
-
-
-@pytest.mark.parametrize("n", [1, 40, 3000])
-def test_threads_that_share_one_query_give_the_same_list(fitted, monkeypatch, n):
-    def answers():
-        asked = fitted.recommend(fitted.user_ids_[0], n), fitted.recommend_for({}, n)
-        return [a.to_dict() for a in (*asked, fitted.similar_items(fitted.item_ids_[0], n))]
-
-    alone = answers()
-    monkeypatch.setattr("fastx8._kernels.recommend.top_n._PART_FLOATS", 1)
-    monkeypatch.setattr("fastx8._kernels.recommend.top_n.thread_count", lambda: 3)
-    np.testing.assert_equal(answers(), alone)
-
-
-@pytest.mark.parametrize("n", [1, 500, 20_000])
-def test_parts_of_a_long_catalogue_merge_with_ties_by_item_order(monkeypatch, n):
-    monkeypatch.setattr("fastx8._kernels.recommend.top_n._PART_FLOATS", 1)
-    monkeypatch.setattr("fastx8._kernels.recommend.top_n.thread_count", lambda: 3)
-    rng, n_items = np.random.default_rng(0), 20_000  # several runs of tiles for each part
-    items, left_out = rng.integers(-3, 4, (n_items, 3)), rng.random(n_items) < 0.1
-    user, no_taste = np.float32([[1, -2]]), np.zeros((1, 0), np.float32)
-    no_rows = [np.zeros(0, np.int64), np.zeros(0, np.int32)] * 2
-    barred = Barred(*map(read_only, [*no_rows, np.flatnonzero(left_out).astype(np.int32)]))
-    catalogue = pack_catalogue(np.arange(n_items), items[:, 2], items[:, :2], items[:, :0])
-    queries = Queries(np.zeros(1, np.int32), user, 2, no_taste, no_taste[0])
-    best, _ = select_top(catalogue, queries, barred, n_items, n)
-
-    order = np.argsort(-(items @ [1, -2, 1]), kind="stable")
-    expected = order[~left_out[order]][:n].tolist()
-    assert best.tolist() == [expected + [-1] * (n - len(expected))]
 
 
 def lists_of(result):
@@ -210,7 +146,7 @@ def test_similar_items_share_a_genre(genres):
 def test_results_convert_to_frames(fitted):
     top = fitted.recommend([3, 6], 2)
     expected = {name: column.tolist() for name, column in top.to_dict().items()}
-    assert list(expected) == ["user", "item", "rank", "rating"]
+    assert list(expected) == ["user", "item", "rank", "rating", "score"]
     assert top.to_pandas().to_dict("list") == expected
     assert top.to_polars().to_dict(as_series=False) == expected
     assert top.to_arrow().to_pydict() == expected

@@ -1,0 +1,1 @@
+"""Kernels that build the ranking's signals, learn their weights and select the lists."""

@@ -1,0 +1,81 @@
+"""Products of sparse rows with dense float32 matrices."""
+
+import numpy as np
+
+from fastx8._kernels.arrays import read_only
+from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.runtime import claim, helper, kernel, new_queue, prange, thread_count
+from fastx8._kernels.runtime.vectors import at, fma, load, prefetch, splat, store
+
+# Columns that one task takes. So few of a large matrix stay in the cache.
+_PANEL = 32
+_TASK_ROWS = 64
+_AHEAD = 8
+
+
+@helper
+def _gram_tasks(queue: np.ndarray, rows: tuple, matrix: np.ndarray, out: np.ndarray) -> None:
+    offsets, items, values = rows
+    n_items, n_columns = matrix.shape
+    spare = np.zeros((2 * n_items + 1) * _PANEL, np.float32)
+    aligned = spare[-np.int64(spare.ctypes.data // 4) % _PANEL :]
+    panel, sums = aligned[: n_items * _PANEL], aligned[n_items * _PANEL :]
+    for task in claim(queue, -(-n_columns // _PANEL)):
+        first = task * _PANEL
+        width = min(_PANEL, n_columns - first)
+        for item in range(n_items):
+            for column in range(width):
+                panel[np.uint64(item * _PANEL + column)] = at(
+                    matrix, item * n_columns + first + column
+                )
+            store(sums, item * _PANEL, splat(np.float32(0), _PANEL))
+        for row in range(offsets.size - 1):
+            product = splat(np.float32(0), _PANEL)
+            for entry in range(offsets[row], offsets[row + 1]):
+                place = at(items, entry) * _PANEL
+                prefetch(sums, place)
+                product = fma(load(panel, place, _PANEL), at(values, entry), product)
+            for entry in range(offsets[row], offsets[row + 1]):
+                place = at(items, entry) * _PANEL
+                store(sums, place, fma(product, at(values, entry), load(sums, place, _PANEL)))
+        for item in range(n_items):
+            target = out[item, first:]
+            for column in range(width):
+                target[column] = at(sums, item * _PANEL + column)
+
+
+@kernel(lambda n_workers, queue, rows, matrix, out: rows[1].size * matrix.shape[1] // 8)
+def _gram(
+    n_workers: int, queue: np.ndarray, rows: tuple, matrix: np.ndarray, out: np.ndarray
+) -> None:
+    for _ in prange(n_workers):
+        _gram_tasks(queue, rows, matrix, out)
+
+
+def gram_times(rows: SparseRows, matrix: np.ndarray) -> np.ndarray:
+    """RᵀR @ matrix for the sparse rows R, without forming RᵀR or R @ matrix."""
+    out = np.empty(matrix.shape, np.float32)
+    n_workers = min(thread_count(), -(-matrix.shape[1] // _PANEL))
+    _gram(n_workers, new_queue(), rows[:], read_only(np.ascontiguousarray(matrix)), out)
+    return out
+
+
+@helper
+def _times_task(task: int, rows: tuple, matrix: np.ndarray, out: np.ndarray, first: int) -> None:
+    offsets, items, values = rows
+    width = matrix.shape[1]
+    for row in range(task * _TASK_ROWS, min((task + 1) * _TASK_ROWS, len(out))):
+        sums = out[row, first:]
+        for entry in range(offsets[row], offsets[row + 1]):
+            prefetch(matrix, at(items, min(entry + _AHEAD, items.size - 1)) * width)
+            value, start = at(values, entry), at(items, entry) * width
+            if value != 0:
+                for column in range(width):
+                    sums[column] += value * at(matrix, start + column)
+
+
+@kernel(lambda rows, matrix, out, first: rows[1].size * matrix.shape[1] * (len(out) > _TASK_ROWS))
+def add_product(rows: tuple, matrix: np.ndarray, out: np.ndarray, first: int) -> None:
+    """Add the sparse `rows` times `matrix` to the columns of `out` from `first` on."""
+    for task in prange(-(-len(out) // _TASK_ROWS)):
+        _times_task(np.int64(task), rows, matrix, out, first)

@@ -1,0 +1,58 @@
+"""Sparse sums over pairs of items, which add up across blocks of users."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.signals.pairs import pair_sums, strongest
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# A block that is one of several keeps this many times more partners than are wanted in the end,
+# since its own strongest are not quite everyone's.
+_MARGIN = 4
+
+
+def to_scipy(rows: SparseRows, n_columns: int) -> "csr_array":
+    from scipy.sparse import csr_array
+
+    shape = rows.offsets.size - 1, n_columns
+    return csr_array((rows.values, rows.partners, rows.offsets), shape, copy=True)
+
+
+def from_scipy(matrix: "csr_array") -> SparseRows:
+    offsets, partners = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    return SparseRows.of(offsets, partners, matrix.data.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class PairSums:
+    """Each item's `room` partners with the highest sum times their `worth`."""
+
+    rows: SparseRows
+    worth: np.ndarray
+    room: int
+
+    @classmethod
+    def of(
+        cls,
+        block: SparseRows,
+        counts: np.ndarray,
+        worth: np.ndarray,
+        keep: int,
+        taper: np.ndarray | None = None,
+    ) -> "PairSums":
+        """One block's `pair_sums`. `counts` are the items' users in all blocks."""
+        room = keep if block.partners.size == counts.sum() else _MARGIN * keep
+        return cls(pair_sums(block, worth, room, taper), worth, room)
+
+    def __add__(self, other: "PairSums") -> "PairSums":
+        total = to_scipy(self.rows, self.worth.size) + to_scipy(other.rows, self.worth.size)
+        room = max(self.room, other.room)
+        return PairSums(strongest(from_scipy(total), self.worth, room), self.worth, room)
+
+    def strongest(self, keep: int) -> SparseRows:
+        return strongest(self.rows, self.worth, keep)
