@@ -24,6 +24,8 @@ class Prior(NamedTuple):
     growth: float = 0.0
     # A row for each partner, which shifts the prior mean of the rows that it is paired with.
     link: np.ndarray | None = None
+    # A row for each feature, which shifts the prior mean of the rows that have it.
+    feature_weights: np.ndarray | None = None
 
     @classmethod
     def ridge(
@@ -52,7 +54,8 @@ class Factorisation(NamedTuple):
     def is_sound(self) -> bool:
         """Whether all values are finite, and small enough that no score can overflow float32."""
         arrays = [side.vectors for side in self.sides]
-        arrays += [prior.link for prior in self.priors if prior.link is not None]
+        for prior in self.priors:
+            arrays += [part for part in (prior.link, prior.feature_weights) if part is not None]
         return all(array.min() > -1e15 and array.max() < 1e15 for array in arrays)
 
     def renumbered(self, sources: Sequence[np.ndarray]) -> "Factorisation":

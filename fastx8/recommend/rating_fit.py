@@ -2,18 +2,25 @@
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastx8.inputs import Ratings
+from fastx8.recommend.cold_items import by_feature, fit_cold_items
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation
 from fastx8.recommend.merging import codes_of
 from fastx8.recommend.rating_model import RatingModel
 from fastx8.recommend.settings import FitSettings
 from fastx8.recommend.solvers import SOLVERS
+from fastx8.recommend.solvers.base import Solver
+from fastx8.recommend.solvers.bayes import GibbsSampler
 from fastx8.recommend.solvers.sweeps import Callback, run_sweeps
 from fastx8.recommend.training_set import TrainingSet
 from fastx8.recommend.unseen import fill_typical_rows, likeness, unseen_shifts, unseen_variance
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def fit_rating_model(
@@ -22,7 +29,9 @@ def fit_rating_model(
     validation: Ratings | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
+    item_features: "csr_array | None" = None,
 ) -> RatingModel:
+    """`item_features` has a row for each item. Only the solver "bayes" learns from them."""
     counts, sides = data.counts, (USERS, ITEMS)
     sums = data.weighted_sums(*(likeness(counts[side], side) for side in sides))
 
@@ -42,10 +51,15 @@ def fit_rating_model(
             errors = finished(candidate).predict(*codes) - validation.values
             return math.sqrt(np.mean(errors**2))
 
-    model, costs, rmses = run_sweeps(
-        SOLVERS[settings.solver](data, settings), "Training", progress, validate, callback
-    )
+    if item_features is not None and item_features.nnz and settings.solver == "bayes":
+        solver: Solver = GibbsSampler(data, settings, by_feature(item_features))
+    else:
+        solver, item_features = SOLVERS[settings.solver](data, settings), None
+    model, costs, rmses = run_sweeps(solver, "Training", progress, validate, callback)
+    del solver  # its memory serves what follows
     fitted = replace(finished(model), cost_history=costs, validation_history=rmses)
     if settings.solver == "bayes":
         fitted.unseen_variances[:] = [unseen_variance(model, counts, side) for side in sides]
+    if item_features is not None:
+        fitted = replace(fitted, cold_items=fit_cold_items(model, data, item_features))
     return fitted

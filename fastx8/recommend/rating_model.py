@@ -1,16 +1,21 @@
 """The rating model: what a user would rate an item, and how sure that is."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fastx8._kernels.recommend.predicting import predict_pairs
 from fastx8._kernels.recommend.tables import Embeddings
+from fastx8.recommend.cold_items import ColdItems
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation
 from fastx8.recommend.scale import Scale
 from fastx8.recommend.unseen import posterior_variances
+
+# Pairs with an unseen id are predicted from copies of their vectors, this many at a time.
+_BATCH = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,8 @@ class RatingModel:
     unseen_variances: np.ndarray = field(default_factory=lambda: np.zeros(2))
     cost_history: np.ndarray = field(default_factory=lambda: np.zeros(0))
     validation_history: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    # Only if it was fitted with item features.
+    cold_items: ColdItems | None = None
 
     @property
     def users(self) -> Embeddings:
@@ -46,14 +53,48 @@ class RatingModel:
         """Ratings for int32 codes, clipped to the scale. `users` stands in for the model's own."""
         vectors = (users or self.users).vectors, self.items.vectors
         predicted = predict_pairs(*vectors, user_codes, item_codes, self.scale)
-        unseen = np.flatnonzero((user_codes | item_codes) < 0)
-        if unseen.size:
-            user_codes, item_codes = user_codes[unseen], item_codes[unseen]
-            scores = predict_pairs(*vectors, user_codes, item_codes)
-            scores += self.unseen_shifts[USERS][user_codes] + self.unseen_shifts[ITEMS][item_codes]
-            mean, deviation, low, high = self.scale
-            predicted[unseen] = np.clip(mean + deviation * scores, low, high)
+        if users is None:
+            are_unseen = self._is_unseen(USERS, user_codes), self._is_unseen(ITEMS, item_codes)
+            unseen = np.flatnonzero(are_unseen[USERS] | are_unseen[ITEMS])
+            for start in range(0, unseen.size, _BATCH):
+                rows = unseen[start : start + _BATCH]
+                predicted[rows] = self._predict_unseen(user_codes[rows], item_codes[rows])
         return predicted
+
+    @cached_property
+    def _unrated(self) -> list[np.ndarray | None]:
+        """For each side that has rows without ratings, whether each code's row is one."""
+        return [None if own.all() else np.append(own == 0, True) for own in self.counts]
+
+    def _is_unseen(self, side: int, codes: np.ndarray) -> np.ndarray:
+        unrated = self._unrated[side]
+        return codes < 0 if unrated is None else unrated[codes]
+
+    def _predict_unseen(self, user_codes: np.ndarray, item_codes: np.ndarray) -> np.ndarray:
+        """Ratings of pairs in which one or both have no ratings. Those have no shift either."""
+        users = self.users.take(user_codes)
+        shifts = self.unseen_shifts[USERS][user_codes] + self.unseen_shifts[ITEMS][item_codes]
+        if self.cold_items:
+            is_cold = self._is_unseen(ITEMS, item_codes) & (item_codes >= 0)
+            users.vectors[is_cold] += self.cold_items.user_moves[user_codes[is_cold]]
+            shifts[is_cold] = 0
+        users.biases[:] += shifts
+        rows = np.arange(shifts.size, dtype=np.int32)
+        return predict_pairs(users.vectors, self.items.vectors, rows, item_codes, self.scale)
+
+    def renumbered(
+        self, sources: Sequence[np.ndarray], counts: tuple[np.ndarray, ...]
+    ) -> "RatingModel":
+        """A copy whose rows come from the codes `sources`, where -1 makes a new row."""
+        users, items = (np.append(codes, -1) for codes in sources)
+        cold = self.cold_items
+        return replace(
+            self,
+            factorisation=self.factorisation.renumbered(sources),
+            counts=counts,
+            unseen_shifts=(self.unseen_shifts[USERS][users], self.unseen_shifts[ITEMS][items]),
+            cold_items=cold and cold._replace(user_moves=cold.user_moves[users]),
+        )
 
     def standardise(self, ratings: np.ndarray) -> np.ndarray:
         """A new user's ratings as `fold_in` takes them. A stray one is refused."""

@@ -4,7 +4,9 @@ Solving a row afresh would trade an average over many sweeps for one overfitted 
 starts from where it is, and moves by what is new alone.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from fastx8._kernels.recommend.predicting import predict_pairs
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation
 from fastx8.recommend.merging import Merge
 from fastx8.recommend.rating_model import RatingModel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # New users and new items may have rated only each other, so one round is not enough.
 _ROUNDS = 2
@@ -55,7 +60,9 @@ def _link_shift(link: np.ndarray, rows: SparseRows, is_new: np.ndarray) -> np.nd
     return csr_array((shares, rows.partners, rows.offsets), (counts.size, len(link))) @ link
 
 
-def _add_ratings(model: Factorisation, merge: Merge, added: np.ndarray) -> None:
+def _add_ratings(
+    model: Factorisation, merge: Merge, added: np.ndarray, features: "csr_array | None"
+) -> None:
     """Solve the touched rows around where they are, with new ratings beside their old ones.
 
     The old ones stand in as the model's own predictions. So they hold a row in place as firmly as
@@ -70,7 +77,10 @@ def _add_ratings(model: Factorisation, merge: Merge, added: np.ndarray) -> None:
         is_new = ~np.isnan(targets)
         targets[~is_new] = predicted[~is_new]
         means = own.vectors[codes]
-        means[rows.where(~is_new).counts() == 0] = prior.mean
+        is_first = rows.where(~is_new).counts() == 0
+        means[is_first] = prior.mean
+        if features is not None and prior.feature_weights is not None:
+            means[is_first] += features[codes[is_first]] @ prior.feature_weights
         if prior.link is not None:
             means += _link_shift(prior.link, rows, is_new)
         problems.append((side, codes, rows.with_values(targets), means))
@@ -78,20 +88,50 @@ def _add_ratings(model: Factorisation, merge: Merge, added: np.ndarray) -> None:
         model.sides[side].vectors[codes] = model.solve(side, codes, rows, means)
 
 
-def updated_rating_model(old: RatingModel, merge: Merge) -> RatingModel:
-    """A new model that also knows the merge's new and changed ratings."""
-    given = merge.by_user.values[merge.entries]
+def updated_rating_model(
+    old: RatingModel, merge: Merge, item_features: "csr_array | None" = None
+) -> RatingModel:
+    """A new model that also knows the merge's new and changed ratings.
+
+    `item_features` has a row for each of the merge's items, and the columns that it had in the fit.
+    """
+    given, is_new = merge.by_user.values[merge.entries], np.isnan(merge.replaced)
     scale = old.scale.including(given, old.n_ratings)
-    model, is_new = old.factorisation.renumbered(merge.sources), np.isnan(merge.replaced)
-    changes = (given - merge.replaced) / scale.deviation
-    added = np.where(is_new, scale.standardise(given), np.nan)
-    marked = np.full(merge.by_user.values.size, np.nan, np.float32)
-    for step, values in ((_apply_changes, changes), (_add_ratings, added)):
-        if not np.isnan(values).all():
-            marked[merge.entries] = values
-            step(model, merge, marked)
+    new = replace(old.renumbered(merge.sources, merge.counts), scale=scale)
+    model, marked = new.factorisation, np.full(merge.by_user.values.size, np.nan, np.float32)
+    if not is_new.all():
+        marked[merge.entries] = (given - merge.replaced) / scale.deviation
+        _apply_changes(model, merge, marked)
+    if is_new.any():
+        marked[merge.entries] = np.where(is_new, scale.standardise(given), np.nan)
+        _add_ratings(model, merge, marked, item_features)
+    if new.cold_items and item_features is not None:
+        new.cold_items.place(model, merge.counts[ITEMS], item_features)
     if not model.is_sound():
         raise ValueError("these ratings leave no finite solution; raise reg and fit again")
-    pairs = zip(old.unseen_shifts, merge.sources, strict=True)
-    shifts = tuple(own[np.append(sources, -1)] for own, sources in pairs)
-    return replace(old, scale=scale, factorisation=model, counts=merge.counts, unseen_shifts=shifts)
+    return new
+
+
+def forgotten_rating_model(
+    old: RatingModel,
+    sources: Sequence[np.ndarray],
+    counts: tuple[np.ndarray, ...],
+    users: np.ndarray,
+    left: SparseRows,
+) -> RatingModel:
+    """A new model of only the rows `sources`, in which `users` are solved afresh.
+
+    `left` has a row for each of them: the ratings that they still have.
+    """
+    new = old.renumbered(sources, counts)
+    model, prior = new.factorisation, new.factorisation.priors[USERS]
+    means = np.tile(prior.mean, (users.size, 1))
+    if prior.link is not None:
+        means += _link_shift(prior.link, left, np.ones(left.values.size, bool))
+    left = left.with_values(new.scale.standardise(left.values))
+    # What else was learned about these users may rest on the ratings that are gone.
+    new.users.noise_weights[users], new.unseen_shifts[USERS][users] = new.users.noise_weights[-1], 0
+    if new.cold_items:
+        new.cold_items.user_moves[users] = 0
+    new.users.vectors[users] = model.solve(USERS, users, left, means)
+    return new

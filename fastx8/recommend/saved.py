@@ -9,6 +9,7 @@ from fastx8._base.checks import check_choice, check_integer, check_number
 from fastx8._base.estimator import State
 from fastx8._kernels.recommend.tables import MAX_FACTORS, Embeddings
 from fastx8.inputs import MAX_MAGNITUDE
+from fastx8.recommend.cold_items import ColdItems
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Prior
 from fastx8.recommend.rating_model import RatingModel
 from fastx8.recommend.scale import Scale
@@ -63,7 +64,7 @@ def read_factorisation(state: State, name: str, sizes: list[int], version: int) 
     weight = check_number(f"{name}_weight", state.get(f"{name}_weight"), 0, 1e15, open_low=True)
     width, sides, priors = n_factors + 1, [], []
     for role, n_rows, n_partners in zip(ROLES, sizes, sizes[::-1], strict=True):
-        prefix, link = f"{name}_{role}", None
+        prefix, link, features = f"{name}_{role}", None, None
         if version == 1:
             state = _from_version_1(state, prefix, n_factors)
         vectors = checked_array(state, f"{prefix}_vectors", (n_rows + 1, width))
@@ -75,15 +76,20 @@ def read_factorisation(state: State, name: str, sizes: list[int], version: int) 
         growth = check_number(f"{prefix}_growth", state.get(f"{prefix}_growth"), 0, 1)
         if f"{prefix}_link" in state:
             link = checked_array(state, f"{prefix}_link", (n_partners, width))
+        if f"{prefix}_feature_weights" in state:
+            features = checked_array(state, f"{prefix}_feature_weights", (None, width))
         sides.append(Embeddings(vectors, weights))
-        priors.append(Prior(mean, precision, growth, link))
+        priors.append(Prior(mean, precision, growth, link, features))
     model = Factorisation(tuple(sides), tuple(priors), weight)
     require(model.is_sound(), f"the {name} model must hold values below 10¹⁵")
     return model
 
 
 def rating_model_state(model: RatingModel) -> State:
-    return factorisation_state(model.factorisation, "rating") | {
+    state = factorisation_state(model.factorisation, "rating")
+    if model.cold_items:
+        state["cold_origin"], state["cold_user_moves"] = model.cold_items
+    return state | {
         "solver": model.solver,
         "scale": np.array(model.scale),
         "user_unseen_shifts": model.unseen_shifts[USERS],
@@ -112,4 +118,8 @@ def read_rating_model(state: State, counts: tuple[np.ndarray, ...], version: int
             variances[side] = np.sum(leverages(model, counts, side) / model.priors[side].precision)
     costs = checked_array(state, "cost_history", (None,), np.float64)
     rmses = checked_array(state, "validation_history", (None,), np.float64)
-    return RatingModel(solver, scale, model, counts, tuple(shifts), variances, costs, rmses)
+    cold, shape = None, model.sides[USERS].vectors.shape
+    if model.priors[ITEMS].feature_weights is not None:
+        origin = checked_array(state, "cold_origin", shape[1:])
+        cold = ColdItems(origin, checked_array(state, "cold_user_moves", shape))
+    return RatingModel(solver, scale, model, counts, tuple(shifts), variances, costs, rmses, cold)

@@ -3,7 +3,8 @@
 As in SVD++ (Koren 2008), a row's prior mean gains the sum of its partners' link weights over the
 root of their number. Given the rows, each partner's weights are normal. Partners share rows, so a
 scan is sequential; but columns and the two sides are independent, so each band of columns of each
-side is a task.
+side is a task. Features shift the prior means in the same way, each as a partner of the rows that
+have it.
 """
 
 from collections.abc import Sequence
@@ -23,7 +24,8 @@ _AHEAD = 24
 class Link(NamedTuple):
     """One side's link, in float32. A scan updates `residuals` and `weights` in place."""
 
-    norms: np.ndarray  # (n_rows,): from `link_norms`
+    # (n_rows,) from `link_norms`; or empty, to take each entry's own value.
+    norms: np.ndarray
     residuals: np.ndarray  # (n_rows, size): each row less its prior mean
     weights: np.ndarray  # (n_partners, size)
     precisions: np.ndarray  # (2, size): of the residuals, and of the weights
@@ -39,12 +41,12 @@ def link_norms(counts: np.ndarray) -> np.ndarray:
 
 @helper
 def _scan_band(task: tuple, column: int, band: int) -> None:
-    offsets, rows, norms, all_residuals, weights, precisions, seed, first = task
-    size = weights.shape[1]
+    offsets, rows, values, norms, all_residuals, weights, precisions, seed, first = task
+    n_rows, size = all_residuals.shape
     count = min(size - column, band)
     # Residuals are read at random, so the band gets a copy whose rows fill whole cache lines.
-    residuals, drawn = scratch(norms.size * band), scratch(band)
-    for row in range(norms.size):
+    residuals, drawn = scratch(n_rows * band), scratch(band)
+    for row in range(n_rows):
         copy_floats(all_residuals, row * size + column, residuals, row * band, count)
     row_precision = load_first(precisions, column, count, band)
     weight_precision = load_first(precisions, size + column, count, band) + 1e-30
@@ -57,8 +59,9 @@ def _scan_band(task: tuple, column: int, band: int) -> None:
             for line in range(0, band, 16):
                 prefetch(residuals, upcoming + line)
             row = at(rows, entry)
-            pull = fma(load(residuals, row * band, band), at(norms, row), pull)
-            leverage += at(norms, row) * at(norms, row)
+            share = at(norms, row) if norms.size else at(values, entry)
+            pull = fma(load(residuals, row * band, band), share, pull)
+            leverage += share * share
         old = load_first(weights, partner * size + column, count, band)
         spread = 1 / sqrt(fma(row_precision, leverage, weight_precision))
         mean = row_precision * fma(old, leverage, pull) * spread
@@ -67,10 +70,10 @@ def _scan_band(task: tuple, column: int, band: int) -> None:
         # Backwards, to start on the rows that are still in cache.
         for entry in range(stop - 1, start - 1, -1):
             row = at(rows, entry)
-            moved = fma(old - new, at(norms, row), load(residuals, row * band, band))
-            store(residuals, row * band, moved)
+            share = at(norms, row) if norms.size else at(values, entry)
+            store(residuals, row * band, fma(old - new, share, load(residuals, row * band, band)))
         copy_floats(drawn, 0, weights, partner * size + column, count)
-    for row in range(norms.size):
+    for row in range(n_rows):
         copy_floats(residuals, row * band, all_residuals, row * size + column, count)
 
 
@@ -90,7 +93,7 @@ def _scan(queue: np.ndarray, n_bands: int, first: tuple, second: tuple, band: in
 
 def scan_links(by_partner: Sequence[SparseRows], links: Sequence[Link]) -> None:
     """Scan one or two links; `by_partner` lists, for each partner, the rows that it touches."""
-    sides = [(*rows[:2], *link) for rows, link in zip(by_partner, links, strict=True)]
+    sides = [(*rows, *link) for rows, link in zip(by_partner, links, strict=True)]
     if len(sides) == 1:
         sides.append((sides[0][0][:0], *sides[0][1:]))  # no offsets: nothing to scan
     size = links[0].weights.shape[1]

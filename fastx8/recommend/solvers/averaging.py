@@ -5,6 +5,10 @@ of its factors would shrink. Each window of sweeps is first turned back onto the
 orthogonal Procrustes (Schönemann 1966).
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
 import numpy as np
 
 from fastx8._kernels.recommend.tables import Embeddings
@@ -12,19 +16,24 @@ from fastx8.recommend.factors import Factorisation, Prior
 
 _WINDOW = 120
 
+Group = TypeVar("Group", Embeddings, Prior)
+
 
 def _arrays(model: Factorisation) -> list[np.ndarray]:
     parts = (part for group in (*model.sides, *model.priors) for part in group)
     return [part for part in parts if isinstance(part, np.ndarray)]
 
 
+def _mapped(function: Callable[[np.ndarray], np.ndarray], group: Group) -> Group:
+    parts: list = [function(part) if isinstance(part, np.ndarray) else part for part in group]
+    return type(group)(*parts)
+
+
 def _scaled(model: Factorisation, factor: float) -> Factorisation:
-    sides = (Embeddings(*(array * factor for array in side)) for side in model.sides)
-    priors = (
-        Prior(mean * factor, precision * factor, growth, link if link is None else link * factor)
-        for mean, precision, growth, link in model.priors
-    )
-    return Factorisation(tuple(sides), tuple(priors), model.noise_precision * factor)
+    scale = partial(np.multiply, factor)
+    sides = tuple(_mapped(scale, side) for side in model.sides)
+    priors = tuple(_mapped(scale, prior) for prior in model.priors)
+    return Factorisation(sides, priors, model.noise_precision * factor)
 
 
 def _added(total: Factorisation, model: Factorisation) -> Factorisation:
@@ -49,10 +58,8 @@ def _turned_onto(model: Factorisation, reference: Factorisation) -> Factorisatio
 
     sides = (Embeddings(turn(vectors), weights.copy()) for vectors, weights in model.sides)
     priors = (
-        Prior(
-            turn(mean), turn(precision, rotation**2), growth, link if link is None else turn(link)
-        )
-        for mean, precision, growth, link in model.priors
+        _mapped(turn, prior)._replace(precision=turn(prior.precision, rotation**2))
+        for prior in model.priors
     )
     return Factorisation(tuple(sides), tuple(priors), model.noise_precision)
 

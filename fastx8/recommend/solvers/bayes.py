@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from fastx8._kernels.recommend.link import Link, link_norms
+from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.recommend.link import Link, link_norms, scan_links
 from fastx8._kernels.recommend.row_solve import RowPrior
 from fastx8._kernels.recommend.tables import Embeddings, column_moments
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Prior
@@ -39,22 +40,43 @@ def _draw_precision(
     return rng.standard_gamma(shape, np.shape(squares)) / (prior[1] + squares / 2)
 
 
+class _Regression:
+    """Weights that shift the rows' prior means: a vector for each partner, or for each feature."""
+
+    def __init__(self, n_weights: int, norms: np.ndarray, precision: np.ndarray) -> None:
+        self.weights = np.zeros((n_weights, precision.size), np.float32)
+        self.norms, self.precision = norms, precision.copy()
+
+    def draw_precision(self, rng: np.random.Generator) -> None:
+        _, squares = column_moments(self.weights)
+        self.precision[:] = _draw_precision(rng, _PRECISION_PRIOR, len(self.weights), squares)
+
+    def to_scan(
+        self, rng: np.random.Generator, residuals: np.ndarray, row_precision: np.ndarray
+    ) -> Link:
+        precisions = np.array([row_precision, self.precision])
+        return Link(self.norms, residuals, self.weights, precisions, int(rng.integers(2**31)))
+
+
 class _Chain:
     """The sampler's state for one side."""
 
-    def __init__(self, counts: np.ndarray, n_partners: int, n_factors: int) -> None:
-        self.counts, self.norms = counts, link_norms(counts)
+    def __init__(
+        self, counts: np.ndarray, n_partners: int, n_factors: int, by_feature: SparseRows | None
+    ) -> None:
+        self.counts, self.by_feature = counts, by_feature
         self.draws = Embeddings.zeros(counts.size, n_factors)
         # Each row's mean given the other side. The model averages these: they vary less than draws.
         self.means = Embeddings.zeros(counts.size + 1, n_factors)
         # Between `draw_prior` and `after_scan`, this holds the draws less their prior means.
         self.prior_means = np.zeros_like(self.draws.vectors)
-        self.link = Embeddings.zeros(n_partners, n_factors).vectors
         # Precisions move slowly on sparse data, so they start where the public sets put them: the
         # factors together explain about a seventh of the variance, however many they are.
         start = Prior.ridge(n_factors, 5.3 * math.sqrt(n_factors), 8)
         self.centre, self.precision = start.mean, start.precision
-        self.link_precision = start.precision.copy()
+        self.link = _Regression(n_partners, link_norms(counts), start.precision)
+        n_features = by_feature.offsets.size - 1 if by_feature else 0
+        self.features = _Regression(n_features, np.zeros(0, np.float32), start.precision)
 
     def row_prior(self, noise_precision: float) -> RowPrior:
         weights = self.draws.noise_weights * np.float32(noise_precision)
@@ -83,26 +105,32 @@ class _Chain:
         residuals -= move.astype(np.float32)
         squares = np.maximum(squares - 2 * move * sums + n_rows * move**2, 0)
         self.precision[:] = _draw_precision(rng, _PRECISION_PRIOR, n_rows, squares)
-        precisions = np.array([self.precision, self.link_precision])
-        return Link(self.norms, residuals, self.link, precisions, int(rng.integers(2**31)))
+        if self.by_feature:
+            scan_links([self.by_feature], [self.features.to_scan(rng, residuals, self.precision)])
+            self.features.draw_precision(rng)
+        return self.link.to_scan(rng, residuals, self.precision)
 
     def after_scan(self, rng: np.random.Generator) -> None:
         np.subtract(self.draws.vectors, self.prior_means, out=self.prior_means)
-        _, squares = column_moments(self.link)
-        self.link_precision[:] = _draw_precision(rng, _PRECISION_PRIOR, len(self.link), squares)
+        self.link.draw_precision(rng)
 
     def prior(self) -> Prior:
-        return Prior(self.centre, self.precision, link=self.link)
+        feature_weights = self.features.weights if self.by_feature else None
+        return Prior(self.centre, self.precision, 0.0, self.link.weights, feature_weights)
 
 
 class GibbsSampler(Solver):
     patience = None
 
-    def __init__(self, data: TrainingSet, settings: FitSettings) -> None:
+    def __init__(
+        self, data: TrainingSet, settings: FitSettings, by_feature: SparseRows | None = None
+    ) -> None:
+        """`by_feature` lists, for each feature, the items that have it and their values."""
         super().__init__(data, settings)
+        users, items = data.counts
         self.chains = [
-            _Chain(data.counts[side], data.counts[1 - side].size, self.n_factors)
-            for side in (USERS, ITEMS)
+            _Chain(users, items.size, self.n_factors, None),
+            _Chain(items, users.size, self.n_factors, by_feature),
         ]
         self.chains[ITEMS].draws.factors[:] = self.random_factors(data.counts[ITEMS], 0.1)
         self.burn_in = min(max(_BURN_IN, self.n_iter // 10), self.n_iter // 2)
