@@ -143,7 +143,8 @@ def read_category(cells: pa.ChunkedArray) -> Keys:
     """A column of any type as sorted texts."""
     codes, texts = distinct(cells)
     used = Keys(codes, np.array(texts, object)).only(np.array(texts, object) != "")
-    return used.renamed(encode(used.ids, "categories")).sorted()
+    composed = np.array([normalize("NFC", text) for text in used.ids], object)
+    return Keys(used.codes, composed).sorted()
 
 
 def refuse_totals(columns: Columns, cells: pa.ChunkedArray) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import count, repeat
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -41,7 +40,7 @@ class Keys(NamedTuple):
         return Keys(self.codes[rows], self.ids).only(np.ones(len(self.ids), bool))
 
     def sorted(self) -> "Keys":
-        """The same rows, with the ids in order."""
+        """The same rows, with the ids in order and each only once."""
         ids, codes = np.unique(self.ids, return_inverse=True)
         return self.renamed(Keys(codes, ids))
 
@@ -136,6 +135,13 @@ def joined(parts: Sequence[Keys], spell: Callable[..., str]) -> Keys:
     return keys.renamed(names.only(names.ids != ""))
 
 
+def _hash_keys(ids: np.ndarray) -> np.ndarray:
+    """Integers as they are, and strings by their 64-bit hashes."""
+    if ids.dtype == object:
+        return read_only(np.fromiter(map(hash, ids), np.int64, ids.size))
+    return read_only(ids.astype(np.int64, copy=False))
+
+
 class IdIndex:
     """Sorted distinct ids. `role` is "user" or "item"."""
 
@@ -166,12 +172,10 @@ class IdIndex:
         return IdIndex, (self.ids, self.role)
 
     @cached_property
-    def _positions(self) -> dict[Any, int]:
-        return dict(zip(self.ids.tolist(), count()))
-
-    @cached_property
-    def _table(self) -> np.ndarray:
-        return build_table(self.ids.copy(), len(self))
+    def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        # A dictionary would take four times the memory, in every process that serves a model.
+        keys = _hash_keys(self.ids)
+        return build_table(keys.copy(), len(self)), keys
 
     def find(self, values: Any) -> np.ndarray:
         """The int32 position of each id, or -1 where it is unknown."""
@@ -182,10 +186,10 @@ class IdIndex:
                 f"got the {self.role} id {ids.item(0)!r}, but the known {self.role} ids "
                 f"are {kind}, such as {self.ids.item(0)!r}; convert the ids to {kind}"
             )
-        if are_strings:
-            return np.fromiter(map(self._positions.get, ids, repeat(-1)), np.int32, ids.size)
         codes = np.empty(ids.size, np.int32)
-        look_up(self._table, self.ids, read_only(ids.astype(np.int64, copy=False)), codes)
+        look_up(*self._table, _hash_keys(ids), codes)
+        if are_strings and ids.size:
+            codes[self.ids[codes] != ids] = -1
         return codes
 
     def union(self, other: "IdIndex") -> "IdIndex":

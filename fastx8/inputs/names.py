@@ -36,13 +36,24 @@ CATEGORIES = "brand class type group department"
 _KNOWN = set(" ".join([*ROLES.values(), TIMES, HOSTS, LABELS, ROW_NUMBERS, TAGS]).split())
 _HOST = "|".join(HOSTS.split())
 _EVENT = "event|start|end|created|updated|sample|log|local|utc|unix|epoch"
-# The first pattern that a name's words match gives its hint.
+# A name's hint comes from the first list that has it, or else the first pattern that it matches.
+_EXACT_HINTS = {
+    "time epoch": "time",
+    "timestamp datetime": "timestamp",
+    TIMES: "date",
+    "container service dev": "maybe host",
+    HOSTS: "host",
+    ROW_NUMBERS: "row",
+    LABELS: "label",
+    WEAK_LABELS: "maybe label",
+}
 _HINTS = {
     "": re.compile(r".* per .*|(.* )?(cpu|gc|io|wait|run|busy|idle|elapsed|response) time( .*)?"),
-    "timestamp": re.compile(rf"(.* )?(timestamp|datetime)( .*)?|.* (date|at)|({_EVENT}) time"),
+    "timestamp": re.compile(r"(.* )?(timestamp|datetime)( .*)?"),
+    "date": re.compile(rf".* (date|at)|({_EVENT}) time"),
     "clock": re.compile(r"(.* )?(time|ts|epoch|unix)( .*)?"),
     "host": re.compile(rf"({_HOST}) (id|name)"),
-    "maybe host": re.compile(r"(?!.*\b(to|from|by|on) ).* host( ?name)?"),
+    "maybe host": re.compile(r"(?!.*\b(to|from|by|on) ).* host( ?name)?|cpu id"),
     "id": re.compile(r".* id"),
 }
 
@@ -83,8 +94,7 @@ def usual_column(names: Sequence[str], role: str) -> int | None:
 @lru_cache(maxsize=2**16)
 def hint_of(name: str) -> str:
     """What a name suggests about a column of a table of metrics, or "". The values decide."""
-    exact = {"time epoch": "time", TIMES: "timestamp", HOSTS: "host", ROW_NUMBERS: "row"}
-    for names, hint in (exact | {LABELS: "label", WEAK_LABELS: "maybe label"}).items():
+    for names, hint in _EXACT_HINTS.items():
         if plain(name) in names.split():
             return hint
     return next((hint for hint, form in _HINTS.items() if form.fullmatch(words_of(name))), "")

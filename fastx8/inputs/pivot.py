@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastx8._base.checks import require_memory
 from fastx8.inputs.cells import read_category
 from fastx8.inputs.columns import Columns
 from fastx8.inputs.ids import Keys, combined, encode, joined
-from fastx8.inputs.schema import Schema
+from fastx8.inputs.table import Table
 
 MAX_SERIES = 20_000
 
 
-def pivot(
-    columns: Columns, schema: Schema, values: np.ndarray, times: np.ndarray, hosts: Keys | None
-) -> tuple[np.ndarray, list[str], np.ndarray]:
-    """The wide matrix, its metrics, and the row of it that each reading went to.
-
-    Rows are in order of time and then of host. The metrics are the schema's, if it has any.
-    """
+def pivot(columns: Columns, long: Table) -> Table:
+    """Rows come in order of time and then of host. The metrics are the schema's, if it has any."""
+    schema, times, hosts, values = long.schema, long.times, long.hosts, long.X[:, 0].astype(float)
+    assert schema is not None
+    assert times is not None
     columns.refuse(columns.positions_of(schema.time, "time")[0], np.isnan(times), "time")
     series = _series_of(columns, schema.series)
     names = schema.metrics or series.ids.tolist()
@@ -28,7 +28,7 @@ def pivot(
             f"{schema.series} name {len(names):,} metrics, and the limit is {MAX_SERIES:,}; "
             "name the columns that tell hosts apart with by="
         )
-    moments = encode((times.astype(float) if times.dtype.kind == "i" else times).view(int), "times")
+    moments = encode(times.view(np.int64), "times")
     moments = Keys(moments.codes, moments.ids.view(times.dtype)).sorted()
     rows = combined([moments.codes] + ([] if hosts is None else [hosts.codes])).sorted()
     require_memory(8.0 * len(rows.ids) * len(names), "a column for each metric of a long table")
@@ -45,7 +45,17 @@ def pivot(
             f"{names[places[row]]!r} has two values for one host at {times[row]}; "
             "name the columns that tell them apart with by="
         )
-    return wide[:, :-1], names, rows.codes
+
+    # One reading stands for each row: an anomalous one, if there is any.
+    readings = np.empty(len(wide), int)
+    readings[rows.codes] = np.arange(len(values))
+    if long.labels is not None:
+        readings[rows.codes[long.labels == 1]] = np.flatnonzero(long.labels == 1)
+    keys = {n: cells for n, cells in long.unscored.items() if n in (*schema.time, *schema.hosts)}
+    table = replace(long, unscored=keys)[readings]
+    return replace(
+        table, X=wide[:, :-1], feature_names=names, schema=replace(schema, metrics=names)
+    )
 
 
 def _series_of(columns: Columns, names: list[str]) -> Keys:

@@ -26,6 +26,7 @@ _MEASUREMENT = re.compile(
     r"\s*([^\W\d_]|[%/°]){0,6}|[-+]?inf(inity)?|true|false|#(div/0|value|num|ref)!",
     re.I,
 )
+_TIME_HINTS = ("timestamp", "date", "time")
 _KEY_ROLES = {"host": "host", "maybe host": "host", "id": "id", "row": "id"}
 
 
@@ -61,7 +62,7 @@ def role_of(columns: Columns, position: int) -> str:
             return _KEY_ROLES[hint]
         role = _role_of_text(columns, position)
         if role != "metric":
-            key = "time" if hint in ("timestamp", "time") else _KEY_ROLES.get(hint)
+            key = "time" if hint in _TIME_HINTS else _KEY_ROLES.get(hint)
             return key or ("id" if is_index else role)
         if not hint and not is_index:
             return role
@@ -100,7 +101,7 @@ def _role_of_text(columns: Columns, position: int) -> str:
 
 
 def _role_of_numbers(hint: str, name: str, values: np.ndarray) -> str:
-    if hint in ("timestamp", "time", "clock", "first"):
+    if hint in (*_TIME_HINTS, "clock", "first"):
         return "time" if _is_clock(hint, values) else "metric"
     if not _are_whole(values):
         return "metric"
@@ -114,13 +115,14 @@ def _role_of_numbers(hint: str, name: str, values: np.ndarray) -> str:
 def _is_clock(hint: str, values: np.ndarray) -> bool:
     """The weaker the name, the more the values must show."""
     if not values.size:
-        return hint in ("timestamp", "time")
+        return hint in _TIME_HINTS
     low, high = values.min(), values.max()
     is_unix = low > _YEAR_2000 and high < 1.1 * low
-    if hint == "timestamp":
-        return bool(low > 1e8) or _are_whole(values) or _runs(values) or _is_grid(values)
-    if hint == "time":
-        return bool(is_unix) or _runs(values) or _is_grid(values)
+    if hint == "timestamp" and _are_whole(values):
+        return True
+    if hint in _TIME_HINTS:
+        is_date = is_unix if hint == "time" else np.median(values) >= 19700101
+        return bool(is_date) or _runs(values) or _is_grid(values)
     if hint == "clock":
         return bool(is_unix) and (_runs(values) or _is_grid(values))
     return bool(is_unix and low < high and (np.diff(values) >= 0).all())

@@ -61,6 +61,8 @@ class Schema:
         All the columns, in order, which names those of later rows that come with no header.
     day_first : bool or None
         The order of day and month, once the dates have shown it.
+    clock_counts : bool
+        Whether the times only count, so that later ones stay numbers however large they grow.
     """
 
     metrics: list[str]
@@ -73,6 +75,7 @@ class Schema:
     left_out: dict[str, str] = field(default_factory=dict)
     columns: list[str] = field(default_factory=list)
     day_first: bool | None = None
+    clock_counts: bool = False
 
     def __post_init__(self) -> None:
         # A schema may come from a saved model, which may be damaged.
@@ -144,9 +147,8 @@ def decide_schema(
         raise columns.error(f"found no one time column among {columns.names}; pass time=NAME")
     hosts = chosen["host"]
     if by is None:
-        first, *more = found("host", HOSTS) or [-1]
-        hosts = [first, *_telling_apart(columns, [*times, first], more if times else [])]
-        hosts = hosts if first >= 0 else []
+        hosts = [position for position in found("host", HOSTS) if columns.head(position)]
+        hosts[1:] = _telling_apart(columns, times + hosts[:1], hosts[1:] if times else [])
 
     series = []
     if times and not has_features:

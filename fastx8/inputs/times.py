@@ -35,6 +35,8 @@ _NO_YEAR = ("", "%b %d", "%d %b")
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y", "%d %m"), ("%m %d %Y", "%m %d %y", "%m %d")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.I)
 _HINT = "times are numbers, ISO dates such as 2024-01-31 12:00, or other usual dates"
+# The years 2000 to 2050, as spreadsheets count days. In that count 1970 starts at 25569.
+_SPREADSHEET_DAYS = 36526, 54789
 _DAY = np.timedelta64(1, "D")
 
 
@@ -85,9 +87,9 @@ def as_timestamps(timestamps: Any) -> np.ndarray:
 
 
 def as_dates(times: np.ndarray) -> np.ndarray:
-    """Unix times in s, ms, µs or ns, or digits such as 20240131, as datetime64[us].
+    """Unix times in s, ms, µs or ns, digits such as 20240131, or spreadsheet days, as dates.
 
-    Dates, and numbers that are neither, come back as they are.
+    Other numbers come back as floats, and dates as they are.
     """
     return dated(Times(times)).values
 
@@ -108,12 +110,15 @@ def dated(times: Times) -> Times:
                 dates[is_filled] = to_numpy(parsed, np.int64)
                 return Times(dates)
     for ticks in (1, 10**3, 10**6, 10**9):
-        # From 1973 to 2286. A few earlier times, such as a stray 0, may come with them.
-        if 1e8 * ticks <= high < 1e10 * ticks and 2 * (filled >= 1e8 * ticks).sum() > len(filled):
+        # From 1980 to 2286, but for a few strays such as 0. A clock that counts starts far lower.
+        if high < 1e10 * ticks and (filled >= 3.15e8 * ticks).mean() >= 0.9:
             seconds, rest = np.divmod(np.maximum(filled, 0).astype(np.int64), ticks)
             fraction = (rest + filled % 1) * (1e6 / ticks)
             dates[is_filled] = seconds * 10**6 + np.rint(fraction).astype(np.int64)
             return Times(dates, "UTC")
+    if _SPREADSHEET_DAYS[0] <= low <= high < _SPREADSHEET_DAYS[1] and (filled % 1).any():
+        dates[is_filled] = np.rint((filled - 25569) * 86_400_000).astype(np.int64) * 1000
+        return Times(dates)
     return Times(numbers.astype(float))
 
 

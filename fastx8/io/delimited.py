@@ -127,8 +127,8 @@ class TextColumns(Columns):
         if faulty[:1].any() and self.names and self._start == 1:
             line, cells = next(self.rows())
             if not any(re.fullmatch(FLOAT, cell.strip()) for cell in cells):
-                hint = f"if this line is the header, pass skip_rows={line - 1}"
-        super().refuse(position, faulty, noun, hint)
+                hint += f"; if this line is the header, pass skip_rows={line - 1}"
+        super().refuse(position, faulty, noun, hint.removeprefix("; "))
 
     def load(
         self, positions: Sequence[int], floats: Sequence[int] = (), integers: Sequence[int] = ()

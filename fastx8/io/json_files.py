@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -20,8 +21,7 @@ _SHAPES = "a list of records, an object of columns, or the answer to a Prometheu
 
 def json_columns(file: File) -> Columns:
     text = file.content.to_pybytes()
-    first, _, rest = text[: 16 * _SAMPLE_BYTES].strip().partition(b"\n")
-    if first.rstrip().endswith(b"}") and rest.lstrip().startswith(b"{") and first[:1] == b"{":
+    if re.match(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{", text):
         return json_lines(file)
     document = _loads(file, text)
     if isinstance(document, dict):

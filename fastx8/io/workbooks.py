@@ -27,6 +27,8 @@ def sheet_as_text(file: File) -> pa.Buffer:
         names = _wanted_sheets(file, workbook.sheet_names)
         sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         sheets = [sheet for sheet in sheets if sheet.start]
+        # A single row or column beside a table is a note.
+        sheets = [sheet for sheet in sheets if min(sheet.width, sheet.height) > 1] or sheets
         rows = sheets[0].to_python() if len(sheets) == 1 else []
     except (KeyboardInterrupt, ValueError):
         raise

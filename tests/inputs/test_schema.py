@@ -34,6 +34,8 @@ COLUMNS = {
     "queue_time": (RNG.normal(1.7e9, 1e7, N).round(), "metric"),
     "time": (RNG.poisson(20, N), "metric"),
     "id": (RNG.integers(90, 101, N), "metric"),
+    "cpu_id": (RNG.integers(90, 101, N), "metric"),
+    "start_time": (RNG.poisson(20, N), "metric"),
     "node": (RNG.random(N), "metric"),
     "anomaly": (RNG.random(N), "metric"),
     "y": (RNG.integers(3, size=N), "metric"),

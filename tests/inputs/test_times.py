@@ -30,6 +30,7 @@ SPELLINGS = [
     ("1/31/24 10:00 PM", "2024-01-31T22:00", None),
     ("01.02.2024 10:00", "2024-02-01T10:00", None),
     ("20240131T100000Z", TEN, "UTC"),
+    ("45322.4166666667", TEN, None),
     ("20240131", "2024-01-31", None),
     ("20240131100000", TEN, None),
 ]
@@ -102,3 +103,9 @@ def test_an_unclear_date_is_not_guessed():
 def test_what_is_no_time_is_refused(text):
     with pytest.raises(ValueError, match="in row 1"):
         parse_times(["2024-01-31", text])
+
+
+def test_a_clock_that_counts_is_never_taken_for_unix_time():
+    first = as_table(pl.DataFrame({"time": np.arange(0, 10**9, 10**7), "cpu": 0.5}))
+    later = as_table(pl.DataFrame({"time": [10**9], "cpu": 0.5}), schema=first.schema)
+    assert (first.times[-1], later.times[0]) == (99e7, 1e9)

@@ -50,7 +50,8 @@ def test_sheets(tmp_path):
     book = openpyxl.Workbook()
     for name, rows in {
         "Good": [["Report"], [], ["cpu", "mem"], [1, 2]],
-        "Bad": [[], ["cpu"], [1], ["x"]],
+        "Notes": [["Exported on Monday"]],
+        "Bad": [[], ["cpu", "mem"], [1, 2], ["x", 3]],
     }.items():
         sheet = book.create_sheet(name)
         for row in rows:
