@@ -82,6 +82,8 @@ def _role_of_text(columns: Columns, position: int) -> str:
     is_text = is_string(kind) or pa.types.is_null(kind)
     if not is_text and not pa.types.is_dictionary(kind):
         return "text"
+    if is_text and (head := columns.head(position)) and all(map(_MEASUREMENT.fullmatch, head)):
+        return "metric"
     cells = columns.cells(position)
     codes, values = dictionary_of(cells[:_SAMPLE_ROWS])
     if len(values) <= MAX_CATEGORIES:  # then the rest is cheap to look at too

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from fastx8.inputs.arrow import as_cells, as_text, dictionary_of, distinct, matc
 from fastx8.inputs.cells import GAPS, are_gaps, parse_floats
 from fastx8.inputs.columns import Columns
 
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
 DATE = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d){1,2}|\d\d[-/]\d\d(?= \d\d?:)"
     rf"|\d{{8}}(?=[ T]\d\d)|(?:[a-z]+,? )?(?:\d\d?[-/ ]{_MONTH}|{_MONTH}\.? +\d\d?))(?![\d.])"
@@ -29,10 +30,7 @@ _PARTS = (
     r" ?(?P<zone>(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?(?: [A-Z]{3,5})?|[A-Z]{1,5})?(?P<year> \d{4})?)?$"
 )
 _OFFSET = re.compile(r"([-+])(\d\d?):?(\d\d)?(?: \w+)?$")
-# Formats for a date's words and numbers, joined by spaces.
-_CLEAR = ("%Y %m %d", "%Y%m%d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
-_NO_YEAR = ("", "%b %d", "%d %b")
-_DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y", "%d %m"), ("%m %d %Y", "%m %d %y", "%m %d")
+_DATE_PART = re.compile(r"([0-9]+)(?:st|nd|rd|th)?|([^\W0-9]{1,3})[^\W0-9]*")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.I)
 _HINT = "times are numbers, ISO dates such as 2024-01-31 12:00, or other usual dates"
 # The years 2000 to 2050, as spreadsheets count days. In that count 1970 starts at 25569.
@@ -164,7 +162,7 @@ def _from_text(
     codes, values = dictionary_of(texts)
     is_gap = are_gaps(columns, values)
     values = pc.replace_substring_regex(values, r"(?i)(\dT\d\d)(\d\d)(\d\d)", r"\1:\2:\3")
-    date, *clock, half, zone, year = pc.extract_regex(values, _PARTS).flatten()
+    day, *clock, half, zone, year = pc.extract_regex(values, _PARTS).flatten()
     hours, minutes, seconds = (
         to_numpy(pc.utf8_replace_slice(pc.replace_substring(part, ",", "."), 0, 0, "0"), float, 0)
         for part in clock
@@ -176,7 +174,7 @@ def _from_text(
     seconds += 3600 * hours + 60 * (minutes - np.nan_to_num(offsets))
 
     date_codes, dates = distinct(
-        pc.binary_join_element_wise(date, year, as_cells(np.array([""]))[0])
+        pc.binary_join_element_wise(day, year, as_cells(np.array([""]))[0])
     )
     date_codes[is_gap] = -1
     days, day_first = _read_dates(
@@ -212,26 +210,18 @@ def _read_dates(
     has_clock: bool,
 ) -> tuple[np.ndarray, bool | None]:
     """Each code's date, with day and month in the order that fits the whole column."""
-    # Names of months are cut to three letters, and "31st" to its number.
-    parts = (
-        re.findall(r"(\d+)(?:st|nd|rd|th)?|([^\W\d]{1,3})[^\W\d]*", _WEEKDAY.sub("", text))
-        for text in texts
+    by_day, by_month = (
+        np.array([_date_of(text, order) for text in texts], "datetime64[D]")[codes]
+        for order in (True, False)
     )
-    words = [
-        " ".join(map("".join, found)) or text for found, text in zip(parts, texts, strict=True)
-    ]
-    clear = _parsed(words, (*_CLEAR, *_NO_YEAR), np.full(len(words), "NaT", "datetime64[D]"))
-    if not np.isnat(clear[codes]).any():
-        return clear[codes], day_first
-    by_day, by_month = (_parsed(words, forms, clear)[codes] for forms in (_DAY_FIRST, _MONTH_FIRST))
+    if np.array_equal(by_day, by_month, equal_nan=True):
+        return by_day, day_first
     if day_first is None:
         n_faults = np.isnat(by_day).sum(), np.isnat(by_month).sum()
         unclear = (by_day < by_month) | (by_day > by_month)
         in_a_row = [has_clock and _are_consecutive(days[codes >= 0]) for days in (by_day, by_month)]
         if any(n_faults):
             day_first = bool(n_faults[0] <= n_faults[1])
-        elif not unclear.any():
-            return by_day, None
         elif "." in texts[codes[unclear.argmax()]]:  # no country writes month.day.year
             day_first = True
         elif in_a_row[0] != in_a_row[1]:
@@ -250,16 +240,23 @@ def _are_consecutive(days: np.ndarray) -> bool:
     return steps.size > 0 and bool((steps == _DAY).all())
 
 
-def _parsed(texts: list[str], formats: Sequence[str], known: np.ndarray) -> np.ndarray:
-    """Fill each NaT of `known` by the first format that fits. A missing year is 1970."""
-    days = known.copy()
-    for form in formats:
-        has_year = "%y" in form.lower()
-        for n in np.flatnonzero(np.isnat(days)).tolist():
-            with suppress(ValueError):
-                text, full = (texts[n], form) if has_year else (f"{texts[n]}|1970", f"{form}|%Y")
-                days[n] = datetime.strptime(text, full).date()
-    return days
+def _date_of(text: str, day_first: bool) -> date | None:
+    """A date from its numbers and any name of a month. With no year it is in 1970."""
+    if not text:
+        return date(1970, 1, 1)
+    spaced = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", _WEEKDAY.sub("", text).lower())
+    parts = _DATE_PART.findall(spaced)
+    numbers = [number for number, _ in parts if number]
+    with suppress(ValueError, IndexError, OverflowError):
+        months = [_MONTHS.index(word) + 1 for _, word in parts if word]
+        if len(numbers[0]) == 4:  # the year, the month, and perhaps the day
+            month, day = *months, *map(int, numbers[1:] if len(parts) > 2 else [*numbers[1:], "1"])
+            return date(int(numbers[0]), month, day)
+        year = numbers.pop() if len(parts) == 3 else "1970"
+        month, day = (*months, *map(int, numbers[::-1] if day_first else numbers))
+        century = {2: 1900 if year >= "69" else 2000, 4: 0}.get(len(year))
+        return None if century is None else date(century + int(year), month, day)
+    return None
 
 
 def _rolled_over(moments: np.ndarray, has_dates: bool) -> np.ndarray:

@@ -17,7 +17,15 @@ from fastx8._base.lazy import pa
 from fastx8.inputs import DECIMAL_COMMA, FLOAT, GAPS, Columns, from_numpy, matches, to_mask
 from fastx8.io.files import File
 from fastx8.io.layout import SAMPLE_BYTES, SAMPLE_LINES, TextLayout
-from fastx8.io.lines import SKIPPED, Row, is_blank, lines_of, split_rows
+from fastx8.io.lines import (
+    ID_AND_TITLE,
+    SKIPPED,
+    SPACES_AND_BARS,
+    Row,
+    is_blank,
+    lines_of,
+    split_rows,
+)
 from fastx8.io.scans import has_byte, has_plain_integers, is_well_quoted
 
 _GAP_SPELLINGS = [*{spell(gap) for gap in GAPS for spell in (str, str.upper, str.title)}, " "]
@@ -55,7 +63,8 @@ class TextColumns(Columns):
         ends_in_summary = any(
             layout.skips(x.decode(errors="ignore")) for x in end.splitlines()[-1:]
         )
-        if escape or layout.skip_lines or ends_in_summary or " " in separator:
+        is_own_form = separator in (ID_AND_TITLE, SPACES_AND_BARS)
+        if escape or layout.skip_lines or ends_in_summary or is_own_form:
             return self._tidy()
         if len(separator) > 1:  # Arrow takes only one character
             if has_byte(body, _UNIT_SEPARATOR):
