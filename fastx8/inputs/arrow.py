@@ -82,7 +82,11 @@ def as_cells(values: Any) -> pa.ChunkedArray:
             cells = pa.array(series.to_list() if is_series else values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
         listed = series.to_list() if is_series else values
-        cells = pa.array([None if x is None or x != x else str(x) for x in listed], pa.string())
+        are_null = series.is_null().to_list() if is_series else [x is None for x in listed]
+        pairs = zip(listed, are_null, strict=True)
+        cells = pa.array([None if is_null else str(x) for x, is_null in pairs], pa.string())
+    if cells.type == pa.string_view():  # few of Arrow's functions take it
+        cells = cells.cast(pa.large_string())
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
 
 

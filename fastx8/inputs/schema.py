@@ -163,10 +163,9 @@ def decide_schema(
         return list(map(columns.name_of, positions))
 
     others = [position for position in roles if roles[position] != "metric"]
-    if len({*names(metrics + others)}) < len(metrics + others):
-        name, count = Counter(names(metrics + others)).most_common(1)[0]
-        if name in names(metrics) and (not has_features or names(metrics).count(name) > 1):
-            raise columns.repeated(name, count)
+    counts = Counter(names(metrics + others))
+    if len(counts) < counts.total():
+        raise columns.repeated(*counts.most_common(1)[0])
     schema = Schema(
         names(metrics),
         names(times),

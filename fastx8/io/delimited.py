@@ -60,9 +60,9 @@ class TextColumns(Columns):
         top = islice(lines_of(self._file), max(layout.first_line - self._start, 0))
         body = self._file.content[len("".join(top).encode()) :]
         end = body[max(body.size - SAMPLE_BYTES, 0) :].to_pybytes().rstrip(b" \t\r\n,;|")
-        ends_in_summary = any(
-            layout.skips(x.decode(errors="ignore")) for x in end.splitlines()[-1:]
-        )
+        last = end.decode(errors="ignore").splitlines()[-1:]
+        last_rows = split_rows(last, self._dialect._replace(quoted=False))
+        ends_in_summary = any(layout.sums_up([x.strip('"') for x in row]) for _, row in last_rows)
         is_own_form = separator in (ID_AND_TITLE, SPACES_AND_BARS)
         if escape or layout.skip_lines or ends_in_summary or is_own_form:
             return self._tidy()
@@ -99,7 +99,8 @@ class TextColumns(Columns):
             wanted = (SKIPPED if layout.skips(line) else line for line in lines)
             for line, cells in split_rows(wanted, self._dialect):
                 line += first - 1
-                if cells == [SKIPPED] or (is_blank(cells) and len(cells) <= 1 < width):
+                is_empty = is_blank(cells) and len(cells) <= 1 < width
+                if is_empty or cells == [SKIPPED] or layout.sums_up(cells):
                     continue
                 if is_blank(cells):
                     yield line, [""] * width

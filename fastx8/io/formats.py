@@ -1,7 +1,7 @@
 """The columns of a file of any format."""
 
 from fastx8._base.lazy import pa
-from fastx8.inputs import Columns
+from fastx8.inputs import Columns, as_cells
 from fastx8.io.arrays import array_columns, read_arrays
 from fastx8.io.delimited import TextColumns
 from fastx8.io.files import File
@@ -25,7 +25,7 @@ def open_columns(file: File, titles: bool = False) -> Columns:
     elif file.format == "arrow":
         table = pa.ipc.open_file(file.content).read_all()
         table.validate(full=True)
-        columns = Columns(table.column_names, table.columns, table.num_rows)
+        columns = Columns(table.column_names, list(map(as_cells, table.columns)), table.num_rows)
     else:
         columns = array_columns(file, read_arrays(file))
     if not columns.n_rows or not columns.width:

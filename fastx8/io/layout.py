@@ -29,11 +29,10 @@ _MAX_TITLE_ROWS = 50
 # In order of preference: a comma may be decimal and a space part of a title.
 _SEPARATORS = ("::", "\t", ";", "|", ",", " ")
 _LEADING_CLOCK = re.compile(rf"\s*{CLOCK}", re.I)
-# A summary of the rows above, in any language if it ends in a colon.
-_SUMMARY = re.compile(
-    r'\s*"?((grand )?(total|sum|average|avg|mean|median|min|max)\w*|[^\W\d]+\.? ?:)"?([\s,;|]|$)',
-    re.I,
-)
+_UNIX_TIME = re.compile(r"1\d{9}(\d{3})*(\.\d+)?")
+_TOTAL = re.compile(r"((grand )?totals?|average):?", re.I)
+# In a column of times, a word that ends in a colon is a summary in any language.
+_SUMMARY = re.compile(rf"{_TOTAL.pattern}|sum|avg|mean|median|min|max|[^\W\d]+\.? ?:", re.I)
 
 
 @dataclass
@@ -46,17 +45,21 @@ class TextLayout:
     n_cells: int
     first_line: int
     has_numbers: bool
-    starts_with_time: bool
+    time_column: int | None
     top_lines: set[str]
     skip_lines: str | None
 
     def skips(self, line: str) -> bool:
-        """Whether a line repeats the title or header, sums up timed rows, or is unwanted."""
-        return bool(
-            _wording(line) in self.top_lines
-            or (self.starts_with_time and _SUMMARY.match(line))
-            or (self.skip_lines and re.search(self.skip_lines, line))
-        )
+        """Whether a line repeats the title or the header, or is unwanted."""
+        is_unwanted = self.skip_lines is not None and re.search(self.skip_lines, line)
+        return bool(is_unwanted) or _wording(line) in self.top_lines
+
+    def sums_up(self, cells: list[str]) -> bool:
+        """Whether a row has no time because it is a summary of others, such as `Average:`."""
+        if self.time_column is None or len(cells) <= self.time_column:
+            return False
+        time = cells[self.time_column].strip()
+        return bool(_SUMMARY.fullmatch(time) if time else _TOTAL.fullmatch(cells[0].strip()))
 
 
 def _wording(line: str) -> str:
@@ -109,7 +112,6 @@ def find_layout(file: File, titles: bool = False) -> TextLayout:
         if not len(given) == width:
             raise file.error(f"names= has {len(given)} names for {width} columns")
         names = list(given)
-    firsts = [cells[0] for _, cells in below if not _SUMMARY.match(cells[0])]
     top_lines += lines[: below[0][0] - 1]
     return TextLayout(
         dialect,
@@ -118,7 +120,7 @@ def find_layout(file: File, titles: bool = False) -> TextLayout:
         max(width, min(len(cells) for _, cells in below)),
         below[0][0],
         has_numbers=bool(numeric),
-        starts_with_time=bool(firsts) and all(map(is_time, firsts[:3])),
+        time_column=_time_column([cells for _, cells in below[:10]]),
         top_lines={text for text in map(_wording, top_lines) if re.search(r"[^\W\d]{2}", text)},
         skip_lines=options.get("skip_lines"),
     )
@@ -225,6 +227,15 @@ def _numeric_columns(rows: list[Row], width: int, number: re.Pattern) -> set[int
     columns = enumerate(zip(*lower, strict=True))
     enough = any if number is NUMBER else all
     return {position for position, cells in columns if enough(map(number.fullmatch, cells))}
+
+
+def _time_column(rows: list[list[str]]) -> int | None:
+    for position, first in enumerate(rows[0]):
+        is_alike = _UNIX_TIME.fullmatch if position == 0 and not is_time(first) else is_time
+        rest = (cell for row in rows for cell in row[position : position + 1])
+        if is_alike(first) and 2 * sum(bool(is_alike(cell)) for cell in rest) >= len(rows):
+            return position
+    return None
 
 
 def _filled(cells: list[str]) -> int:

@@ -119,7 +119,7 @@ def read_ratings(
 def _from_rows(
     columns: Columns, given: dict[str, Any], skip_blank: bool, missing: float | None
 ) -> Interactions:
-    hint = f". For a matrix of users × items, pass missing=VALUE; {_EVENTS}"
+    hint = f". For a matrix of users × items, pass missing=VALUE and rows='users'; {_EVENTS}"
     at = find_roles(columns, given, hint=hint)
     if columns.names is None and given["rating"] is None:
         head = columns.head(at["rating"])

@@ -245,3 +245,10 @@ def test_a_table_can_be_given_other_roles():
 def test_a_role_of_the_wrong_kind_is_an_error(roles):
     with pytest.raises(TypeError, match=f"{next(iter(roles))} must be"):
         as_table(pl.DataFrame({"cpu": [1.5], "mem": [2.5]}), **roles)
+
+
+def test_columns_of_mixed_objects_and_string_views():
+    mixed = pd.DataFrame({"cpu": pd.Series([2.5, "1", pd.NA], dtype=object)})
+    assert_array_equal(as_table(mixed).X[:, 0], [2.5, 1, np.nan])
+    viewed = pa.table({"cpu": [1, 2], "note": pa.array(["x", "y"], pa.string_view())})
+    assert as_table(viewed)[[1, 0]].carried["note"].tolist() == ["y", "x"]

@@ -113,6 +113,8 @@ def test_bars_units_and_repeated_names(file_of):
     [
         ("cpu,mem\n1,2\ncpu,mem\n3,\n", {}),
         ("time,cpu,mem\n10:00:00,1,2\n10:00:01,3,\nAverage:,2,2\n", {}),
+        ("time,cpu,mem\n1700000000,1,2\n1700000060,3,\nMean,2,2\n", {}),
+        ("host,date,cpu,mem\nmax,2024-01-30,1,2\nmin,2024-01-31,3,\nTotal,,4,2\n", {}),
         ("date time cpu mem\n2024-01-31 10:00 1 2\n2024-01-31 10:01 3 NA\n", {}),
         ("cpu,mem\n1,2\n3,[N/A]\n", {"gaps": ["[N/A]"]}),
         ("cpu;mem\n1;2\n3; undefined\n", {"gaps": ["-", "undefined"]}),
