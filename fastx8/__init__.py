@@ -8,10 +8,10 @@ __version__ = "0.2.0"
 # Names load on first use: a script pays only for the job it does, and `--help` for neither.
 _HOMES = {
     "GaussianDetector": "anomaly",
-    "estimate_gaussian": "anomaly",
-    "gaussian_density": "anomaly",
-    "log_density": "anomaly",
-    "principal_components": "anomaly",
+    "estimate_gaussian": "textbook",
+    "gaussian_density": "textbook",
+    "log_density": "textbook",
+    "principal_components": "textbook",
     "select_detector": "anomaly",
     "select_threshold": "anomaly",
     "threshold_curve": "anomaly",

@@ -4,13 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._base.checks import read_only
-from fastx8._kernels.anomaly.blocks import count_tasks
-from fastx8._kernels.anomaly.counting import mark_ones
-
 
 def anomaly_mask(name: str, labels: Any, n_rows: int, anomaly_label: Any = None) -> np.ndarray:
-    """1 or True marks an anomaly and 0 or False a normal row, unless `anomaly_label` says."""
+    """Check labels, and mark the anomalies among them.
+
+    Parameters
+    ----------
+    name : str
+        What errors call the labels.
+    labels : array of shape (n_rows,) or (n_rows, 1)
+        1 or True marks an anomaly, and 0 or False a normal row.
+    n_rows : int
+    anomaly_label : optional
+        Another mark for an anomaly. Every other label is then normal.
+
+    Returns
+    -------
+    bool ndarray of shape (n_rows,)
+    """
+    if np.ndim(anomaly_label) != 0:
+        raise TypeError(f"anomaly_label must be one label; got {anomaly_label!r}")
     values = as_column(name, labels)
     if len(values) != n_rows:
         raise ValueError(f"{name} has {len(values):,} labels for {n_rows:,} rows")
@@ -23,18 +36,12 @@ def anomaly_mask(name: str, labels: Any, n_rows: int, anomaly_label: Any = None)
         raise ValueError(f"{name} has a missing label; each row needs one")
     if anomaly_label is not None:
         return np.asarray(values == anomaly_label, bool)
-    # Each dtype would compile anew, and for the narrow ones NumPy is as fast.
-    if values.dtype == np.int64:
-        mask = np.empty(n_rows, bool)
-        n_others = mark_ones(read_only(np.ascontiguousarray(values)), mask, count_tasks(n_rows, 1))
-    else:
-        mask = np.asarray(values == 1, bool)
-        n_others = np.count_nonzero(values != 0) - np.count_nonzero(mask)
-    if n_others:
+    mask = np.asarray(values == 1, bool)
+    if np.count_nonzero(values != 0) > np.count_nonzero(mask):
         found = list(dict.fromkeys(map(repr, values[~mask & (values != 0)][:1000].tolist())))
         raise ValueError(
             f"{name} must hold 1 for an anomaly and 0 for a normal row; got {', '.join(found[:5])}"
-            ". For other labels, pass the one that marks an anomaly as anomaly_label"
+            ". For other labels, pass the one that marks an anomaly as anomaly_label="
         )
     return mask
 
@@ -50,6 +57,14 @@ def check_both_kinds(n_anomalies: int, n_rows: int) -> None:
 
 
 def as_column(name: str, values: Any) -> np.ndarray:
+    """Take one value for each row as a flat array.
+
+    Parameters
+    ----------
+    name : str
+        What errors call the values.
+    values : array of shape (n_rows,) or (n_rows, 1)
+    """
     column = np.asarray(values)
     if column.ndim == 0:
         raise ValueError(f"{name} must hold one value for each row; got {values!r:.60}")

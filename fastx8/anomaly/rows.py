@@ -1,97 +1,157 @@
-"""A table of metrics, as the chunks that kernels read."""
+"""The rows that a detector learns from or scores, here or on a cluster."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from fastx8._kernels.anomaly.blocks import Layout
-from fastx8.anomaly.frames import frame_values
+from fastx8.anomaly.counters import find_counters, rise_in_row_order
+from fastx8.inputs import Keys, Schema, as_metrics, as_table
 
-Chunk = tuple[int, np.ndarray, Layout]  # the first row's number, the flat values, their layout
+Sum = TypeVar("Sum")
 
-_FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
-# Copying this few is quicker than working out how to read them in place.
-_FEW_CELLS = 4096
-# These bound a call's scratch memory, and its wait for Ctrl-C.
-_CHUNK_ROWS, _CHUNK_WORK, COPIED_CELLS = 2**20, 2**30, 2**22
+# A sample of this many rows has about 40 beyond the outermost quantile of a column's map.
+SAMPLE_ROWS = 2**14
 
 
-class Source(Protocol):
-    """Rows to learn from, here or on a cluster."""
+class RowSource(ABC):
+    """Rows in partitions. `GaussianDetector.fit` takes one, and reads it through two methods.
+
+    Attributes
+    ----------
+    n_rows, n_features : int
+    names : list of str or None
+        The features' names.
+    left_out : dict of str to str
+        Why each other column is no feature.
+    """
 
     n_rows: int
     n_features: int
     names: list[str] | None
+    left_out: dict[str, str]
 
-    def reduce(self, function: Callable[..., Any], *args: Any) -> Any:
-        """The sum over partitions, in order, of `function(partition, *args)`."""
+    @abstractmethod
+    def reduce(self, function: Callable[..., Sum], *args: object) -> Sum:
+        """Add up `function(partition, *args)` over the non-empty `MetricRows`, in order.
 
-    def take(self, positions: np.ndarray) -> np.ndarray:
-        """The rows at some ascending positions, as float64."""
+        Parameters
+        ----------
+        function : callable
+        *args
+        """
+
+    @abstractmethod
+    def take(self, positions: np.ndarray) -> "MetricRows":
+        """Bring some of the rows here.
+
+        Parameters
+        ----------
+        positions : ndarray of int
+            Ascending.
+        """
 
 
-class Rows:
-    """An array or a Narwhals frame, checked. Only what kernels cannot read in place is copied."""
+class MetricRows(RowSource):
+    """Rows on this machine: a matrix `X` of metrics, and the columns of `categories`."""
 
-    __slots__ = ("_table", "n_features", "n_rows", "names")
+    def __init__(
+        self,
+        X: np.ndarray,
+        names: list[str] | None = None,
+        categories: dict[str, Keys] | None = None,
+        left_out: dict[str, str] | None = None,
+    ) -> None:
+        self.X, self.names = X, names
+        self.categories, self.left_out = categories or {}, left_out or {}
+        self.n_rows, self.n_features = X.shape
 
-    def __init__(self, table: Any, names: list[str] | None = None) -> None:
-        self._table, self.names = table, names
-        self.n_rows, self.n_features = table.shape
+    @classmethod
+    def for_fitting(cls, data: Any, schema: Schema | None = None) -> Self:
+        """Choose the columns to learn: the metrics that are no counters, and the categories.
 
-    def reduce(self, function: Callable[..., Any], *args: Any) -> Any:
+        Parameters
+        ----------
+        data : array, frame or Table
+        schema : Schema, optional
+            The columns' roles, if they were decided on other rows.
+        """
+        table = as_table(data, schema=schema)
+        rows = cls(table.X, table.feature_names, table.categories, table.left_out)
+        if rows.names is None:
+            return rows
+        names, positions = np.array(rows.names, object), spread_positions(rows.n_rows)
+        if table.times is None:
+            # Rows that were sorted by a metric look the same, so this is only a warning.
+            _warn_of_counters(names[rise_in_row_order(table.X)], "later rows will all be flagged")
+            return rows
+        hosts = None if table.hosts is None else table.hosts.codes[positions]
+        counters = find_counters(table.X[positions], table.times[positions], hosts)
+        if counters.all():
+            raise ValueError(
+                f"the columns {rows.names[:10]} keep rising with time, as counters do, and X has "
+                "no other metrics; pass their differences instead"
+            )
+        if not counters.any():
+            return rows
+        _warn_of_counters(names[counters], "they are not scored")
+        left_out = rows.left_out | dict.fromkeys(names[counters], "it only rises with time")
+        return cls(table.X[:, ~counters], names[~counters].tolist(), rows.categories, left_out)
+
+    @classmethod
+    def matching(cls, data: Any, names: list[str] | None, categories: Sequence[str] = ()) -> Self:
+        """Read the columns that were chosen for an earlier fit.
+
+        Parameters
+        ----------
+        data : array, frame or Table
+            Columns that have no names are taken in their order.
+        names : list of str or None
+            The metrics.
+        categories : list of str
+            Those that `data` lacks are skipped.
+        """
+        if isinstance(data, cls):
+            return data
+        table = as_metrics(data, names, categories)
+        return cls(table.X, table.feature_names, table.categories)
+
+    def reduce(self, function: Callable[..., Sum], *args: object) -> Sum:
         return function(self, *args)
 
-    def take(self, positions: np.ndarray | slice) -> np.ndarray:
-        return np.asarray(self._values(positions), np.float64)
-
-    def column(self, position: int) -> np.ndarray:
-        return Rows(self._table[:, position : position + 1]).take(slice(None))[:, 0]
-
-    def chunks(self, row_cost: int) -> Iterable[Chunk]:
-        table, n_rows = self._table, self.n_rows
-        if 0 < n_rows * self.n_features <= _FEW_CELLS and type(table) is np.ndarray:
-            if not (table.dtype is _FLOAT64 and table.flags.aligned):
-                table = table.astype(_FLOAT64, order="C")
-            flat = table.ravel()
-            flat.setflags(False)
-            return [(0, flat, (n_rows, self.n_features, self.n_features, 1))]
-        step = min(_CHUNK_ROWS, max(_CHUNK_WORK // row_cost, 2048))
-        if not _is_readable(table):
-            step = min(step, max(COPIED_CELLS // self.n_features, 96))
-        return (self._read(start, step) for start in range(0, n_rows, step))
-
-    def _read(self, start: int, step: int) -> Chunk:
-        values = self._values(slice(start, start + step) if step < self.n_rows else None)
-        return _chunk(start, values if _is_readable(values) else values.astype(_FLOAT64))
-
-    def _values(self, positions: np.ndarray | slice | None) -> np.ndarray:
-        part = self._table if positions is None else self._table[positions]
-        return part if isinstance(part, np.ndarray) else frame_values(part)
+    def take(self, positions: np.ndarray | slice) -> "MetricRows":
+        categories = {
+            name: Keys(keys.codes[positions], keys.ids) for name, keys in self.categories.items()
+        }
+        return MetricRows(self.X[positions], self.names, categories, self.left_out)
 
 
-def _is_readable(table: Any) -> bool:
-    return (
-        type(table) is np.ndarray
-        and table.dtype in (_FLOAT64, _FLOAT32)
-        and table.flags.aligned
-        and (table.flags.forc or all(s > 0 and s % table.itemsize == 0 for s in table.strides))
-    )
+def spread_positions(n_rows: int, size: int = SAMPLE_ROWS) -> np.ndarray:
+    """Choose a sample that is spread evenly over the rows, and is the same at every call.
+
+    Parameters
+    ----------
+    n_rows : int
+    size : int
+        The most rows to choose.
+
+    Returns
+    -------
+    ndarray of int
+        Ascending positions. They are jittered, so that none keeps step with a cycle in the rows.
+    """
+    if n_rows <= size:
+        return np.arange(n_rows)
+    edges = np.arange(size + 1) * n_rows // size
+    return edges[:-1] + (np.random.default_rng(0).random(size) * np.diff(edges)).astype(int)
 
 
-def _chunk(start: int, table: np.ndarray) -> Chunk:
-    (n_rows, n_features), flags = table.shape, table.flags
-    if flags.forc:
-        flat = table.ravel("K")
-        down, across = (n_features, 1) if flags.c_contiguous else (1, n_rows)
-    else:
-        down, across = (stride // table.itemsize for stride in table.strides)
-        span = (n_rows - 1) * down + (n_features - 1) * across + 1
-        flat = np.lib.stride_tricks.as_strided(table, (span,), (table.itemsize,))
-    flat.setflags(write=False)
-    return start, flat, (n_rows, n_features, down, across)
-
-
-def feature_label(names: Sequence[str] | None, position: Any) -> str:
-    return f"column {int(position) if names is None else repr(names[position])}"
+def _warn_of_counters(names: np.ndarray, outcome: str) -> None:
+    if len(names):
+        warnings.warn(
+            f"the columns {names[:10].tolist()} keep rising, as counters do, so {outcome}; "
+            "pass their differences instead",
+            stacklevel=4,
+        )

@@ -1,4 +1,4 @@
-"""Choosing the kind of detector from labelled rows."""
+"""Choosing the kind of detector, with labelled rows or without."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,25 +9,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastx8._base.progress import steps_with_progress
+from fastx8._kernels.anomaly.chunks import row_cost
+from fastx8.anomaly.calibration import HELD_OUT_ROWS, spread_of, without_incidents
+from fastx8.anomaly.categories import Categories
 from fastx8.anomaly.detector import GaussianDetector
-from fastx8.anomaly.fitting import sample_of, warn_of_counters
-from fastx8.anomaly.inputs import as_rows
+from fastx8.anomaly.em import Fitter
+from fastx8.anomaly.fitted import Comparison, FittedDetector
+from fastx8.anomaly.fitting import fit_model
 from fastx8.anomaly.labels import anomaly_mask, check_both_kinds
-from fastx8.anomaly.moments import row_cost
-from fastx8.anomaly.rows import Rows
-from fastx8.anomaly.thresholds import Goal, threshold_curve
+from fastx8.anomaly.rows import MetricRows, RowSource, spread_positions
+from fastx8.anomaly.search import Goal
+from fastx8.anomaly.settings import DetectorSettings
+from fastx8.anomaly.thresholds import threshold_curve
+from fastx8.textbook import check_size
 
-_TRIAL_ROWS, _TRIAL_CELLS = 50_000, 2**24
-_ROWS_A_COMPONENT = 10
-# Bounds on one trial: about a tenth of a second a pass for a mixture, and its covariance's side.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**24
+_SIZES = (1, 2, 4, 8, 16, 32, 64)
+# Tuned on ADBench. Further steps of EM raise the likelihood, and find no more anomalies.
+_ROWS_PER_COMPONENT, _SHRINKAGE, _EM_STEPS = 15, 0.03, 2
+# Bounds on one fit: about a tenth of a second a pass for a mixture, and a covariance's side.
 _PASS_WORK, _FULL_FEATURES = 5e8, 2000
 
 
 def select_detector(
     X: Any,
-    X_val: Any,
-    y_val: ArrayLike,
+    X_val: Any = None,
+    y_val: ArrayLike | None = None,
     *,
+    contamination: float | None = None,
     beta: float = 1.0,
     min_precision: float | None = None,
     anomaly_label: Any = None,
@@ -35,60 +44,137 @@ def select_detector(
     random_state: int | None = 0,
     n_threads: int | None = None,
 ) -> GaussianDetector:
-    """Fit several kinds of detector on `X`, and return the best on the labelled rows, tuned.
+    """Fit the kind of detector that suits the data best.
 
-    Best means the highest average precision, and the simplest among equals. The result's
-    `comparison_` lists them all. The options are those of `GaussianDetector` and its `tune`.
+    With no labels, that is the largest mixture that the rows support. With labels, several kinds
+    are tried, and the simplest with the highest average precision comes back tuned.
 
+    Parameters
+    ----------
+    X : array, frame or Table of shape (n_rows, n_features)
+        Normal rows. It may also be a `RowSource`.
+    X_val : array, frame or Table of shape (n_labelled, n_features), optional
+    y_val : array of shape (n_labelled,), optional
+        1 or True for an anomaly.
+    contamination : float, optional
+        With no labels, the share of new normal rows to flag. The default is 0.01.
+    beta, min_precision, anomaly_label
+        With labels, as for `select_threshold`.
+    trim, random_state, n_threads
+        As for `GaussianDetector`.
+
+    Returns
+    -------
+    GaussianDetector
+        With labels, its `comparison_` lists the kinds that were tried.
+
+    Examples
+    --------
     >>> import fastx8 as fx
     >>> X, _, _ = fx.datasets.make_server_metrics(2000, anomaly_fraction=0)
     >>> X_val, y_val, _ = fx.datasets.make_server_metrics(1000, random_state=1)
-    >>> detector = select_detector(X, X_val, y_val)
-    >>> detector.covariance, detector.tuning_.f1 > 0.9
-    ('full', True)
+    >>> select_detector(X).covariance
+    'full'
+    >>> select_detector(X, X_val, y_val).tuning_.f1 > 0.9
+    True
     """
+    if (X_val is None) != (y_val is None):
+        raise ValueError("pass X_val= and y_val= together, or neither")
+    if X_val is None and (Goal(beta, min_precision) != Goal() or anomaly_label is not None):
+        raise ValueError("beta=, min_precision= and anomaly_label= need labelled rows")
+    if X_val is not None and contamination is not None:
+        raise ValueError("contamination= and labelled rows each set the threshold; pass only one")
     Goal(beta, min_precision)
-    shared: dict[str, Any] = {"trim": trim, "random_state": random_state, "n_threads": n_threads}
-    seed = GaussianDetector(**shared)._kind().seed
-    rows = as_rows(X)
-    warn_of_counters(rows)
-    size = min(_TRIAL_ROWS, max(_TRIAL_CELLS // rows.n_features, 100))
-    sample = Rows(sample_of(rows, size, np.random.default_rng(seed)), rows.names)
-    validation = as_rows(X_val, rows.names)
+    detector = GaussianDetector(trim=trim, random_state=random_state, n_threads=n_threads)
+    if contamination is not None:
+        detector.contamination = contamination
+    detector._settings()
+    with detector._threads():
+        source = X if isinstance(X, RowSource) else MetricRows.for_fitting(X)
+        check_size(source.n_rows, source.n_features, full=False)
+        sample, others = _split(source)
+        if y_val is None:
+            settings = detector.set_params(**_kind_for(sample))._settings()
+            if settings.n_components > 1 and not settings.trim:
+                settings = replace(settings, max_steps=_EM_STEPS)
+            detector._fitted = _fit(source, sample, others, settings).flagging(
+                detector.contamination
+            )
+            return detector
+        comparison = _compare(detector, sample, X_val, y_val, anomaly_label)
+        best = {name: comparison[0][name] for name in detector.get_params().keys() & comparison[0]}
+        fit = _fit(source, sample, others, detector.set_params(**best)._settings())
+    detector._fitted = replace(fit, comparison=comparison)
+    goal: dict[str, Any] = {"beta": beta, "min_precision": min_precision}
+    return detector.tune(X_val, y_val, anomaly_label=anomaly_label, **goal)
+
+
+def _split(source: RowSource) -> tuple[MetricRows, MetricRows | None]:
+    """Rows to fit a mixture to, and if there are enough to spare, others to calibrate it on."""
+    size = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // source.n_features, 100))
+    rows = source.take(spread_positions(source.n_rows, 3 * size))
+    if rows.n_rows < size + min(size, HELD_OUT_ROWS):
+        return rows, None
+    # Neighbours in time are alike, so the two parts take turns in runs of rows.
+    is_fitted = np.arange(rows.n_rows) * 100 % rows.n_rows < size
+    sample = rows.take(np.flatnonzero(is_fitted))
+    if np.isnan(sample.X).all(axis=0).any():
+        return rows, None
+    return sample, rows.take(np.flatnonzero(~is_fitted))
+
+
+def _fit(
+    source: RowSource, sample: MetricRows, others: MetricRows | None, settings: DetectorSettings
+) -> FittedDetector:
+    """More rows than the sample's would barely change a mixture, and would cost many passes."""
+    if others is None or settings.n_components == 1:
+        return FittedDetector.fit(source, settings)
+    model = fit_model(sample, settings)
+    model = replace(model, categories=source.reduce(Categories.of))
+    spread = without_incidents(spread_of(others, model), Fitter(others, settings, model.marginals))
+    return FittedDetector.of(source, model, spread, held_out=True)
+
+
+def _kind_for(rows: MetricRows) -> dict[str, Any]:
+    """The best kind when nothing is known of the anomalies: many small, full Gaussians."""
+    if rows.n_features > _FULL_FEATURES:
+        return {}
+    n_components = min(_most_components(rows, full=True), _SIZES[-1])
+    shrinkage = None if n_components == 1 else _SHRINKAGE
+    return {"covariance": "full", "n_components": n_components, "shrinkage": shrinkage}
+
+
+def _most_components(rows: MetricRows, full: bool) -> int:
+    """The most components that the rows support, and that are quick to fit."""
+    # Setting up and factorising a component costs about as much as 24 rows a feature.
+    work = float((rows.n_rows + 24 * rows.n_features) * row_cost(1, rows.n_features, full))
+    if full:
+        work *= 1 + 8 * np.isnan(rows.X).any(axis=1).mean()
+    return max(int(min(rows.n_rows / _ROWS_PER_COMPONENT, _PASS_WORK / work)), 1)
+
+
+def _kinds_to_try(rows: MetricRows) -> Iterator[dict[str, Any]]:
+    """Simplest first."""
+    most = {"diag": _most_components(rows, full=False), "full": _most_components(rows, full=True)}
+    if rows.n_features > _FULL_FEATURES:
+        most["full"] = 0
+    for size, covariance, shrinkage in product(_SIZES, most, (None, 0.1)):
+        # Shrinking one diagonal Gaussian would not change the order of its scores.
+        if size <= most[covariance] and (size, covariance, shrinkage) != (1, "diag", 0.1):
+            yield {"covariance": covariance, "n_components": size, "shrinkage": shrinkage}
+
+
+def _compare(
+    detector: GaussianDetector, rows: MetricRows, X_val: Any, y_val: ArrayLike, anomaly_label: Any
+) -> Comparison:
+    """Each kind's settings and its quality on the labelled rows, best first."""
+    validation = FittedDetector.fit(rows, detector._settings()).match(X_val)
     labels = anomaly_mask("y_val", y_val, validation.n_rows, anomaly_label)
     check_both_kinds(int(labels.sum()), len(labels))
-
-    kinds, comparison = list(_kinds_for(sample)), []
-    best, highest = GaussianDetector(), -1.0
+    kinds, trials = list(_kinds_to_try(rows)), []
     for index in steps_with_progress(len(kinds), "Comparing detectors"):
-        trial = GaussianDetector(**kinds[index], **shared)._fit_source(sample)
-        curve = threshold_curve(labels, trial.score_samples(validation))
+        model = fit_model(rows, detector.set_params(**kinds[index])._settings())
+        curve = threshold_curve(labels, model.score(validation))
         precision = float((np.diff(curve.recall, prepend=0) * curve.precision).sum().round(12))
-        comparison.append(
-            kinds[index] | {"average_precision": precision, "f1": float(curve.f1.max())}
-        )
-        if precision > highest:
-            best, highest = trial, precision
-    if sample.n_rows < rows.n_rows:
-        best._fit_source(rows)
-    comparison.sort(key=lambda trial: -trial["average_precision"])
-    best._fitted = replace(best._fit, comparison=comparison)
-    return best.tune(validation, labels, beta=beta, min_precision=min_precision)
-
-
-def _kinds_for(rows: Rows) -> Iterator[dict[str, Any]]:
-    """The settings that the data's size supports, simplest first."""
-    values = rows.take(slice(None))
-    gappy_share = np.isnan(values).any(axis=1).mean() if rows.n_rows else 0
-    sizes, shrinkages = (1, 2, 4, 8, 16, 32, 64), (None, 0.1)
-    for n_components, full, shrinkage in product(sizes, (False, True), shrinkages):
-        # Setting up and factorising a component costs about as much as this many more rows.
-        work = (rows.n_rows + 24 * rows.n_features) * row_cost(n_components, rows.n_features, full)
-        if n_components > 1:
-            enough_rows = rows.n_rows >= _ROWS_A_COMPONENT * n_components
-            supported = enough_rows and work * (1 + 8 * full * gappy_share) <= _PASS_WORK
-        else:  # shrinking one diagonal Gaussian would not change the order of its scores
-            supported = rows.n_features <= _FULL_FEATURES if full else shrinkage is None
-        if supported:
-            covariance = "full" if full else "diag"
-            yield {"covariance": covariance, "n_components": n_components, "shrinkage": shrinkage}
+        trials.append(kinds[index] | {"average_precision": precision, "f1": float(curve.f1.max())})
+    return sorted(trials, key=lambda trial: -trial["average_precision"])

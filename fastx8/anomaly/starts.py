@@ -3,9 +3,8 @@
 import numpy as np
 
 from fastx8._kernels.anomaly.clustering import cluster
+from fastx8._kernels.anomaly.moments import plain_moments
 from fastx8.anomaly.mixture import Mixture
-from fastx8.anomaly.moments import summarise
-from fastx8.anomaly.rows import Rows
 
 _RESTARTS, _MOST_FEATURES = 3, 64
 # A feature's squared weight rises to this at most, and counts as bimodal from the second value.
@@ -22,7 +21,7 @@ def partitions(
     """
     plain = _k_means(_sketch(points, rng), n_groups, rng)
     if full:
-        whitener = Mixture.from_moments(summarise(Rows(points), True), 0.01).whitener()[0]
+        whitener = Mixture.from_moments(plain_moments(points, True), 0.01).packed.whiteners()[0]
         points = np.einsum("ij,kj->ik", points, whitener)  # BLAS would leave threads spinning
     weights = _bimodality(points)
     if weights.max() < _BIMODAL:

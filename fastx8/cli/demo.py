@@ -74,7 +74,7 @@ def _find_anomalies(data: Any, draw: Callable[..., None]) -> None:
         }
     )
     if X.shape[1] == 2:
-        detector = fx.GaussianDetector().fit(X).tune(X_val, y_val)
+        detector = fx.GaussianDetector(marginals="gaussian").fit(X).tune(X_val, y_val)
         draw("scatter", fx.plot.scatter, X, labels=_AXES)
         draw("contours", fx.plot.contours, detector, X, labels=_AXES)
         draw("anomalies", fx.plot.anomalies, detector, X, labels=_AXES)

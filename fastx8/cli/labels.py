@@ -3,12 +3,15 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fastx8.cli.inputs import TableOptions
 from fastx8.cli.output import note
+
+if TYPE_CHECKING:
+    from fastx8.inputs import Table
 
 
 def _option(help: str) -> Any:
@@ -23,7 +26,7 @@ class Tuning:
     beta: Annotated[float, _option("Tune for F-beta: above 1 favours recall.")] = 1.0
     min_precision: Annotated[float | None, _option("Tune for recall at this precision.")] = None
 
-    def read(self, data: Path, reading: TableOptions) -> tuple[Any, Any]:
+    def read(self, data: Path, reading: TableOptions) -> tuple["Table", "Table | None"]:
         """DATA and any validation rows, each with its labels, if any, as a mask of anomalies."""
         from fastx8.io import MissingColumnError
 
@@ -36,12 +39,16 @@ class Tuning:
         try:
             train = reading.read(data)
         except MissingColumnError:  # --label need only be in the validation file
+            if not data.exists() or data.is_fifo():  # a pipe can be read only once
+                raise
             train = reading.read(data, label=None)
         held = reading.read_matching(self.validation, train.feature_names)
         return self._masked(train), self._masked(held, self.labels, required=True)
 
-    def _masked(self, table: Any, labels_file: Path | None = None, required: bool = False) -> Any:
-        from fastx8.anomaly.labels import anomaly_mask
+    def _masked(
+        self, table: "Table", labels_file: Path | None = None, required: bool = False
+    ) -> "Table":
+        from fastx8.anomaly import anomaly_mask
         from fastx8.io import read_labels
 
         labels, name = table.labels, "the label column"
@@ -54,13 +61,22 @@ class Tuning:
         return replace(table, labels=anomaly_mask(name, labels, len(table), self.anomaly_label))
 
 
-def halves(table: Any, seed: int) -> tuple[Any, Any]:
-    """Half of each kind of row to learn from, and half to tune on."""
+def halves(table: "Table", seed: int) -> tuple["Table", "Table | None"]:
+    """Half of the rows to learn from, and half to tune on: the later, if they have times."""
     import numpy as np
 
-    if not table.labels.any():
+    labels, times = table.labels, table.times
+    if labels is None or not labels.any():
         note("The labels mark no anomaly, so --contamination sets the threshold.")
         return table, None
-    shuffled = np.random.default_rng(seed).permutation(len(table))
-    anomalies_first = shuffled[np.argsort(~table.labels[shuffled], kind="stable")]
-    return table[np.sort(anomalies_first[1::2])], table[np.sort(anomalies_first[::2])]
+    is_held = np.zeros(len(table), bool)
+    if times is not None:
+        # A threshold must hold on rows that come after those learned from, as new ones will.
+        is_held = times > np.sort(times)[(np.count_nonzero(times == times) - 1) // 2]
+    if not (is_held & ~labels).any() or (is_held | labels).all():
+        shuffled = np.random.default_rng(seed).permutation(len(table))
+        is_held = np.zeros(len(table), bool)
+        is_held[shuffled[np.argsort(~labels[shuffled], kind="stable")][::2]] = True
+    elif not labels[is_held].any():
+        is_held |= labels
+    return table[~is_held], table[is_held]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import fastx8 as fx
-from fastx8.cli.inputs import RatingsOptions, TableOptions, listed
+from fastx8.cli.inputs import RatingsOptions, TableOptions
 from fastx8.cli.output import note, working
 
 
@@ -33,24 +33,31 @@ def _read_parquet(path: Path) -> Any:
         return dask.dataframe.read_parquet([str(part.absolute()) for part in file.parts])
 
 
-def fit_detector(address: str, detector: Any, data: Path, reading: TableOptions, tune: bool) -> Any:
-    """With labels, learn from the normal rows and tune on all."""
+def fit_detector(
+    address: str, detector: Any, settings: dict[str, Any], data: Path, reading: TableOptions
+) -> Any:
+    """Fit `detector`, or else select one. With labels, learn from the normal rows; tune on all."""
     from fastx8.inputs import find_schema
 
+    if any(value is not None for value in reading.file_options().values()):
+        raise ValueError("with --scheduler, only the columns' names can be given for reading")
     with _client(address) as client, working("Fitting on the cluster"):
         frame = _read_parquet(data)
-        names = list(frame.columns)
         schema = find_schema(frame.head(10_000), **reading.roles())
-        label = schema and schema.label
-        unscored = [*listed(reading.carry), *filter(None, [label])]
-        for name in {*unscored, *listed(reading.features)} - {*names}:
-            raise ValueError(f"{data}: found no column {name!r}; the columns are {names}")
-        X = frame[listed(reading.features) or [name for name in names if name not in unscored]]
-        if label is None:
-            return fx.distributed.fit_detector(detector, X, client)
-        note(f"Learning from the rows where {label} is 0.")
-        fx.distributed.fit_detector(detector, X[frame[label] == 0], client)
-        return fx.distributed.tune_detector(detector, X, frame[label], client) if tune else detector
+        assert schema is not None
+        if schema.value is not None:
+            raise ValueError("--scheduler needs a column for each metric; pivot the table first")
+        label = schema.label
+        rows = frame if label is None else frame[frame[label] == 0]
+        if label is not None:
+            note(f"Learning from the rows where {label} is 0.")
+        if detector is None:
+            detector = fx.distributed.select_detector(rows, client, schema=schema, **settings)
+        else:
+            fx.distributed.fit_detector(detector, rows, client, schema=schema)
+        if label is None or "contamination" in settings:
+            return detector
+        return fx.distributed.tune_detector(detector, frame, frame[label], client)
 
 
 def fit_recommender(address: str, recommender: Any, data: Path, reading: RatingsOptions) -> None:

@@ -5,7 +5,13 @@ from importlib.util import find_spec
 if not (find_spec("dask") and find_spec("distributed")):
     raise ModuleNotFoundError("fastx8.distributed needs Dask: pip install 'fastx8[dask]'")
 
-from fastx8.distributed.detector import fit_detector, is_anomaly, score_samples, tune_detector
+from fastx8.distributed.detector import (
+    fit_detector,
+    is_anomaly,
+    score_samples,
+    select_detector,
+    tune_detector,
+)
 from fastx8.distributed.partitions import PartitionedRatings, partition_ratings
 from fastx8.distributed.recommender import fit_recommender, recommend_to_parquet
 
@@ -17,5 +23,6 @@ __all__ = [
     "partition_ratings",
     "recommend_to_parquet",
     "score_samples",
+    "select_detector",
     "tune_detector",
 ]

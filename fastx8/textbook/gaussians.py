@@ -1,139 +1,218 @@
-"""The course's steps, as functions on arrays."""
+"""The anomaly detection of exercise 8 in Andrew Ng's Machine Learning course, step by step."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastx8._kernels.anomaly.blocks import count_tasks
-from fastx8._kernels.anomaly.components import correlate, orient
-from fastx8._kernels.anomaly.densities import densities
-from fastx8.anomaly.fitting import Kind, check_all_seen, check_size, single_moments
-from fastx8.anomaly.inputs import as_rows
-from fastx8.anomaly.moments import Moments
-from fastx8.anomaly.rows import Rows, feature_label
-from fastx8.inputs.libraries import library_of
+from fastx8._base.checks import check_flag
+from fastx8._kernels.anomaly.densities import score_cells
+from fastx8._kernels.anomaly.moments import Moments, em_step, plain_moments
+from fastx8._kernels.anomaly.parameters import PackedMixture
+from fastx8._kernels.anomaly.scoring import score
+from fastx8.inputs import Table, as_metrics
+from fastx8.textbook.checks import check_finite, check_seen, check_size, column_label
 
-_DIAGONAL, _FULL = Kind(full=False), Kind(full=True)
-# Up to here QR iteration is the faster, and wakes no BLAS threads to spin beside ours.
-_QR_FEATURES = 56
+_MAX_EM_STEPS, _EM_TOLERANCE = 100, 1e-3
 
 
 class PrincipalComponents(NamedTuple):
-    """`eigenvalues` (features,), descending, and `components` (features, features), one a row."""
+    """The result of `principal_components`.
+
+    Attributes
+    ----------
+    eigenvalues : ndarray of shape (n_features,)
+        Descending.
+    components : ndarray of shape (n_features, n_features)
+        One a row.
+    """
 
     eigenvalues: np.ndarray
     components: np.ndarray
 
 
-def _moments(rows: Rows, kind: Kind) -> Moments:
-    moments = single_moments(rows, kind)
-    if moments.gappy:
-        check_all_seen(moments, rows.names)
-    return moments
-
-
 def estimate_gaussian(X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the population variance of each column of `X` (rows, features). Skips NaN.
+    """Take the mean and the population variance of each column, skipping NaN.
 
+    Parameters
+    ----------
+    X : array, frame or Table of shape (n_rows, n_features)
+
+    Returns
+    -------
+    mean, variance : ndarray of shape (n_features,)
+
+    Examples
+    --------
     >>> estimate_gaussian([[1, 10], [3, 10]])
     (array([ 2., 10.]), array([1., 0.]))
     """
-    check_size(rows := as_rows(X), _DIAGONAL)
-    moments = _moments(rows, _DIAGONAL)
+    moments = _moments(as_metrics(X, categories=()), full=False)
     return moments.means[0], moments.covariances[0]
 
 
+def _moments(table: Table, full: bool) -> Moments:
+    check_size(len(table), table.X.shape[1], full)
+    moments = plain_moments(table.X, full)
+    check_finite(moments.variances, table.feature_names)
+    check_seen(moments.counts, table.feature_names)
+    return moments
+
+
 def log_density(
-    X: Any, mean: ArrayLike, variance: ArrayLike, per_feature: bool = False
+    X: Any,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    per_feature: bool = False,
+    *,
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The log density of each row of `X` (rows, features), or of each cell with `per_feature`.
+    """Compute the log density of each row under independent Gaussians.
 
-    `mean` and `variance` have one value a feature. A NaN counts as a typical value of its feature,
-    and stays NaN with `per_feature`. A row with an infinity or with no values gets -inf.
+    Parameters
+    ----------
+    X : array, frame or Table of shape (n_rows, n_features)
+        A NaN counts as a typical value of its feature.
+    mean, variance : array of shape (n_features,)
+    per_feature : bool
+        Give the log density of each cell. A NaN then stays NaN.
+    out : float64 ndarray of shape (n_rows,), optional
+        Where to write the rows' results. Using it again saves the cost of fresh memory.
 
+    Returns
+    -------
+    ndarray of shape (n_rows,), or (n_rows, n_features) with `per_feature`
+        A row with an infinity or with no values gets -inf.
+
+    Examples
+    --------
     >>> log_density([[0.0, 0.0]], mean=[0, 0], variance=[1, 1]).round(4)
     array([-1.8379])
     """
-    return _density(as_rows(X), mean, variance, per_feature, as_logs=True)
+    return _density(X, mean, variance, per_feature, out, as_logs=True)
 
 
 def gaussian_density(
     X: Any, mean: ArrayLike, variance: ArrayLike, per_feature: bool = False
 ) -> np.ndarray:
-    """The exponential of `log_density`. With many features it underflows or overflows.
+    """Compute the exponential of `log_density`. With many features it underflows or overflows.
 
+    Parameters
+    ----------
+    X, mean, variance, per_feature
+        As for `log_density`.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,), or (n_rows, n_features) with `per_feature`
+
+    Examples
+    --------
     >>> gaussian_density([[0.0, 1.0]], mean=[0, 0], variance=[1, 1], per_feature=True).round(4)
     array([[0.3989, 0.242 ]])
     """
-    return _density(as_rows(X), mean, variance, per_feature, as_logs=False)
+    return _density(X, mean, variance, per_feature, None, as_logs=False)
 
 
-def _density(rows: Rows, mean: Any, variance: Any, per_feature: bool, as_logs: bool) -> np.ndarray:
-    mean, variance = _vector("mean", mean, rows), _vector("variance", variance, rows)
-    out = np.empty((rows.n_features, rows.n_rows) if per_feature else rows.n_rows)
-    cost = rows.n_features + 2
-    for start, flat, layout in rows.chunks(cost):
-        n_tasks = count_tasks(layout[0], cost)
-        if not densities(flat, layout, mean, variance, as_logs, out, start, n_tasks):
-            worst = (np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).argmin()
-            raise ValueError(
-                f"mean must be finite and variance positive; {feature_label(rows.names, worst)} "
-                f"has {mean[worst]} and {variance[worst]}. GaussianDetector takes constant columns"
-            )
-    return out.T if per_feature else out
+def _density(
+    X: Any, mean: Any, variance: Any, per_feature: bool, out: np.ndarray | None, as_logs: bool
+) -> np.ndarray:
+    table = as_metrics(X, categories=())
+    mean, variance = _vector("mean", mean, table), _vector("variance", variance, table)
+    if not (valid := np.isfinite(mean) & np.isfinite(variance) & (variance > 0)).all():
+        worst = valid.argmin()
+        raise ValueError(
+            f"mean must be finite and variance positive; {column_label(table.feature_names, worst)}"
+            f" has {mean[worst]} and {variance[worst]}. GaussianDetector takes constant columns"
+        )
+    gaussian = PackedMixture(np.ones(1), mean[None], variance[None], np.zeros((1, 1)))
+    if out is not None and (per_feature or not _can_hold(out, table.X)):
+        raise ValueError(
+            f"out must be a writable, contiguous float64 array of the shape ({len(table)},) that "
+            "is no part of X, and is not taken with per_feature="
+        )
+    if check_flag("per_feature", per_feature):
+        return score_cells(table.X, gaussian, as_logs=as_logs)
+    return score(table.X, gaussian, as_logs=as_logs, out=out)
 
 
-def _vector(name: str, values: Any, rows: Rows) -> np.ndarray:
-    n_features = rows.n_features
-    if rows.names and library_of(values) == "pandas" and set(rows.names) <= set(values.keys()):
-        values = values[rows.names]  # such as another frame's `mean()`, in another order
+def _can_hold(out: object, X: np.ndarray) -> bool:
+    return (
+        isinstance(out, np.ndarray)
+        and (out.dtype, out.shape) == (np.float64, X.shape[:1])
+        and out.flags.carray
+        and not np.may_share_memory(out, X)
+    )
+
+
+def _vector(name: str, values: Any, table: Table) -> np.ndarray:
+    names, n_features = table.feature_names, table.X.shape[1]
+    if names and hasattr(values, "reindex") and set(names) <= set(values.keys()):
+        values = values[names]  # a pandas frame's `mean()`, perhaps in another order
     try:
-        array = np.array(values, np.float64)
+        array = np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold one number a feature: {error}") from None
-    if array.shape == (n_features,):
-        return array
     if array.size != n_features or max(array.shape, default=1) != n_features:
         raise ValueError(f"X has {n_features} features, but {name} has the shape {array.shape}")
     return array.ravel()
 
 
 def principal_components(X: Any) -> PrincipalComponents:
-    """The eigenvalues and eigenvectors of the correlation matrix of `X` (rows, features).
+    """Find the eigenvalues and eigenvectors of the correlation matrix.
 
-    A constant column adds an eigenvalue of 0. Each component's largest entry is positive.
+    Parameters
+    ----------
+    X : array, frame or Table of shape (n_rows, n_features)
+        A constant column adds an eigenvalue of 0.
 
+    Returns
+    -------
+    PrincipalComponents
+        Each component's largest entry is positive.
+
+    Examples
+    --------
     >>> principal_components([[1, 2], [2, 4], [3, 6]]).eigenvalues.round(6)
     array([2., 0.])
     """
-    rows = as_rows(X)
-    check_size(rows, _FULL)
-    is_wide = 2 * rows.n_rows <= rows.n_features and not np.isnan(rows.take(slice(None))).any()
-    eigenvalues, vectors = _eigen_by_rows(rows) if is_wide else _eigen_by_features(rows)
+    table = as_metrics(X, categories=())
+    check_size(len(table), table.X.shape[1], full=True)
+    is_wide = 2 * len(table) <= table.X.shape[1] and not np.isnan(table.X).any()
+    eigenvalues, vectors = _eigen_by_rows(table) if is_wide else _eigen_by_features(table)
     components = np.ascontiguousarray(vectors.T)
-    orient(components)
+    components[components.max(axis=1) < -components.min(axis=1)] *= -1
     return PrincipalComponents(np.maximum(eigenvalues, 0), components)
 
 
-def _eigen_by_features(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    moments = _moments(rows, _FULL if rows.n_features > 1 else _DIAGONAL)
-    matrix = moments.covariances.reshape(rows.n_features, -1)
-    correlate(matrix)
-    if rows.n_features <= _QR_FEATURES:
-        from scipy.linalg.lapack import dsyev
-
-        eigenvalues, vectors, _ = dsyev(matrix.T, overwrite_a=True)
-    else:
-        eigenvalues, vectors = np.linalg.eigh(matrix)
+def _eigen_by_features(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    moments = _moments(table, full=True)
+    if not moments.full:
+        moments = _covariance_with_gaps(table.X, moments.as_full())
+    sds = np.sqrt(moments.variances[0])
+    sds = np.where(sds > 0, sds, np.inf)
+    eigenvalues, vectors = np.linalg.eigh(moments.covariances[0] / sds / sds[:, None])
     return eigenvalues[::-1], vectors[:, ::-1]
 
 
-def _eigen_by_rows(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+def _covariance_with_gaps(X: np.ndarray, moments: Moments) -> Moments:
+    """EM, from independent columns. A small ridge keeps exact relations invertible."""
+    variances = np.where(moments.variances > 0, moments.variances, 1.0)
+    ridge = np.clip(0.1 * X.shape[1] / len(X), 1e-6, 0.1) * variances
+    for _ in range(_MAX_EM_STEPS):
+        gaussian = PackedMixture(np.ones(1), moments.means, moments.covariances, ridge)
+        before, moments = moments, em_step(X, gaussian)
+        change = (moments.covariances - before.covariances) / variances**0.5 / variances.T**0.5
+        if abs(change).max() < _EM_TOLERANCE:
+            break
+    return moments
+
+
+def _eigen_by_rows(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """The rows' smaller Gram matrix has the same eigenvalues, but for zeros."""
-    moments = _moments(rows, _DIAGONAL)
-    lengths = np.sqrt(rows.n_rows * moments.variances + (moments.variances == 0))
-    scaled = (rows.take(slice(None)) - moments.means) / lengths
+    moments, (n_rows, n_features) = _moments(table, full=False), table.X.shape
+    lengths = np.sqrt(np.where(moments.variances > 0, n_rows * moments.variances, 1.0))
+    scaled = (table.X - moments.means) / lengths
     eigenvalues, vectors = np.linalg.eigh(scaled @ scaled.T)
     basis = np.linalg.qr(scaled.T @ vectors[:, ::-1], mode="complete").Q
-    return np.pad(eigenvalues[::-1], (0, rows.n_features - rows.n_rows)), basis
+    return np.pad(eigenvalues[::-1], (0, n_features - n_rows)), basis

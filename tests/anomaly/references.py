@@ -33,7 +33,7 @@ def layouts(X):
 
 
 def _components(detector):
-    covariances, ridge = detector.covariances_, detector._fit.model.ridge
+    covariances, ridge = detector.covariances_, detector._fit.model.mixture.ridge
     for k, covariance in enumerate(covariances):
         covariance = covariance if covariance.ndim == 2 else np.diag(covariance)
         yield detector.weights_[k], detector.means_[k], covariance, covariance - np.diag(ridge[k])

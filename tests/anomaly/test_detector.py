@@ -16,7 +16,7 @@ each_kind = pytest.mark.parametrize("kind", KINDS, ids=str)
 @each_kind
 @given(st.integers(1, 14), st.integers(1, 30), st.sampled_from([0, 0.3]))
 def test_scores_match_the_reference(kind, n_features, n_rows, gap_share):
-    detector = fx.GaussianDetector(*kind, shrinkage=0.05).fit(
+    detector = fx.GaussianDetector(*kind, shrinkage=0.05, marginals="gaussian").fit(
         correlated(300, n_features, regimes=2)
     )
     X = with_gaps(correlated(n_rows, n_features, seed=1, regimes=2), gap_share)
@@ -79,8 +79,8 @@ def test_few_training_rows_do_not_flag_every_new_row(covariance, n_rows, n_featu
 
 def test_a_threshold_is_never_left_over():
     X, y, _ = fx.datasets.make_server_metrics(2000)
-    fresh = fx.GaussianDetector().fit(X * 5)
-    detector = fx.GaussianDetector().fit(X).tune(X, y)
+    fresh = fx.GaussianDetector(marginals="gaussian").fit(X * 5)
+    detector = fx.GaussianDetector(marginals="gaussian").fit(X).tune(X, y)
     assert detector.threshold_ == detector.tuning_.epsilon
     assert detector.tuning_ == fx.select_threshold(y, detector.score_samples(X))
     assert (detector.fit(X * 5).threshold_, detector.tuning_) == (fresh.threshold_, None)
@@ -216,6 +216,7 @@ def test_any_array_gives_an_answer_or_a_value_error(kind, X, trim):
         ({"trim": True}, "trim"),
         ({"n_threads": 0}, "n_threads"),
         ({"shrinkage": -1}, "shrinkage"),
+        ({"marginals": True}, "marginals must be one of"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

@@ -81,6 +81,17 @@ def test_infinities_come_first_and_gaps_last(kind):
     assert why.reasons()[1] == "no values"
 
 
+@each_kind
+def test_many_features_come_in_the_order_of_a_few(kind):
+    detector = fx.GaussianDetector(*kind).fit(correlated(500, 40))
+    X = with_gaps(correlated(30, 40, seed=1), 0.05)
+    X[0, 7] = np.inf
+    few, many = detector.explain(X, n=32), detector.explain(X, n=40)
+    np.testing.assert_array_equal(many.feature[:, :32], few.feature)
+    np.testing.assert_array_equal(many.expected[:, :32], few.expected)
+    assert (np.isnan(many.observed[:, -1]) == np.isnan(X).any(axis=1)).all()
+
+
 def test_reasons_show_enough_digits_to_differ():
     why = fx.GaussianDetector().fit([[1e9], [1e9]]).explain([[1e9 + 1]])
     assert why.reasons() == ["column 0 = 1000000001 (expected 1000000000)"]

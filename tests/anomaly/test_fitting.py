@@ -11,8 +11,7 @@ from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
 
 import fastx8 as fx
-from fastx8.anomaly.inputs import as_rows
-from fastx8.anomaly.moments import summarise
+from fastx8._kernels.anomaly.moments import em_step
 from tests.anomaly.references import KINDS, correlated, with_gaps
 from tests.support import run_python
 
@@ -33,7 +32,7 @@ def test_a_step_of_em_matches_the_reference(covariance, n_features, n_rows):
     X = correlated(n_rows, n_features, seed=1)
     components = zip(detector.weights_, detector.means_, detector.covariances_, strict=True)
     logs = [np.log(w) + multivariate_normal(*rest).logpdf(X) for w, *rest in components]
-    step = summarise(as_rows(X), covariance == "full", detector._fit.model)
+    step = em_step(X, detector._fit.model.mixture.packed)
     assert step.log_likelihood == pytest.approx(np.logaddexp.reduce(logs).sum())
     for k, weights in enumerate(softmax(logs, axis=0)):
         if weights.sum() > 0.1:
@@ -150,7 +149,7 @@ def test_trimming_keeps_old_incidents_out_of_the_baseline(kind, distance):
 def test_trimming_may_leave_columns_constant(kind, usual):
     X = np.column_stack([correlated(20_000, 3), np.full((20_000, 4), float(usual))])
     X[:60, 3:] += np.random.default_rng(0).random((60, 4))
-    detector = fx.GaussianDetector(*kind, trim=0.01).fit(X)
+    detector = fx.GaussianDetector(*kind, trim=0.01, marginals="gaussian").fit(X)
     assert (detector.means_[:, 3:] == usual).all()
     assert detector.is_anomaly(X[:60]).all()
     assert detector.is_anomaly(X[60:]).mean() == pytest.approx(0.01, abs=0.003)

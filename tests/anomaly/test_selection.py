@@ -15,7 +15,7 @@ def two_regimes(n_rows, seed, n_anomalies=0):
     return rng.normal(size=(n_rows, 3)) + np.where(y, 0, rng.choice([-9, 9], n_rows))[:, None], y
 
 
-@pytest.mark.parametrize("n_rows", [600, 51_000])
+@pytest.mark.parametrize("n_rows", [600, 30_000])
 def test_the_simplest_best_kind_comes_back_tuned(n_rows):
     (X, _), (X_val, y_val) = two_regimes(n_rows, 0), two_regimes(500, 1, 20)
     detector = fx.select_detector(X, X_val, y_val)
@@ -39,14 +39,29 @@ def test_frames_gaps_and_options_carry_through():
     assert detector.comparison_[0]["average_precision"] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("shape", "n_kinds"), [((15, 2), 3), ((45, 2), 11), ((5, 3000), 1)])
+@pytest.mark.parametrize(("shape", "n_kinds"), [((15, 2), 3), ((65, 2), 11), ((5, 3000), 1)])
 def test_only_kinds_that_the_size_supports_are_tried(shape, n_kinds):
     X = np.random.default_rng(0).normal(size=shape)
     assert len(fx.select_detector(X, X, np.arange(len(X)) % 2).comparison_) == n_kinds
 
 
+@pytest.mark.parametrize("n_rows", [600, 70_000])
+def test_no_labels_are_needed(n_rows):
+    detector = fx.select_detector(two_regimes(n_rows, 0)[0], contamination=0.02)
+    X, y = two_regimes(20_000, 1, 100)
+    assert detector.is_anomaly(X[y]).all()
+    assert 0.01 < detector.is_anomaly(X[~y]).mean() < 0.04
+    assert (detector.tuning_, detector.comparison_) == (None, None)
+
+
 def test_bad_input_is_named():
     X = correlated(50, 2)
+    with pytest.raises(ValueError, match="together"):
+        fx.select_detector(X, X)
+    with pytest.raises(ValueError, match="need labelled rows"):
+        fx.select_detector(X, beta=2)
+    with pytest.raises(ValueError, match="only one"):
+        fx.select_detector(X, X, np.arange(50) % 2, contamination=0.1)
     with pytest.raises(ValueError, match="contamination"):
         fx.select_detector(X, X, np.zeros(50))
     with pytest.raises(ValueError, match=r"1 features, .* expecting 2"):

@@ -104,6 +104,21 @@ def test_a_large_mean_costs_no_precision(column):
     assert fx.estimate_gaussian(column[:, None])[1] == pytest.approx([2 / 3], rel=1e-14)
 
 
+def test_log_densities_may_go_into_the_callers_array():
+    X, out = correlated(100, 2), np.empty(100)
+    assert fx.log_density(X, [0, 0], [1, 1], out=out) is out
+    np.testing.assert_array_equal(out, fx.log_density(X, [0, 0], [1, 1]))
+    for wrong in (out[1:], out.astype(np.float32), np.empty(200)[::2], X.ravel()[:100], [0] * 100):
+        with pytest.raises(ValueError, match="out must be"):
+            fx.log_density(X, [0, 0], [1, 1], out=wrong)
+
+
+def test_gaps_leave_the_principal_components_about_the_same():
+    X = correlated(20_000, 5)
+    found = fx.principal_components(with_gaps(X)).eigenvalues
+    np.testing.assert_allclose(found, fx.principal_components(X).eigenvalues, atol=0.03)
+
+
 def test_many_narrow_features_have_a_finite_log_density():
     score = fx.log_density(np.zeros((1, 300)), np.zeros(300), np.full(300, 1e-6))
     assert score.round(1) == [1796.6]
@@ -145,6 +160,7 @@ def test_a_constant_column_adds_no_variance():
         (lambda: fx.estimate_gaussian([[1, 1e200], [1, 2]]), "column 1 .* beyond"),
         (lambda: fx.principal_components([[1, 3], [2, np.inf]]), "column 1 .* infinity"),
         (lambda: fx.estimate_gaussian([[1, np.nan]]), "column 1 has no values"),
+        (lambda: fx.log_density([[1]], [0], [1], "no"), "per_feature must be True or False"),
         (lambda: fx.log_density([[1, 2]], [0], [1, 1]), r"2 features, but mean .* \(1,\)"),
         (lambda: fx.log_density([[1, 2]], [0, 0], np.eye(2)), r"variance .* \(2, 2\)"),
         (lambda: fx.log_density([[1, 2]], [0, 0], [1, 0]), "positive; column 1"),

@@ -11,12 +11,14 @@ TUNED = "anomaly fit metrics.csv --validation metrics_labelled.csv -o d.fx8"
 
 
 def test_fit_and_score_give_what_the_library_gives(cli):
-    assert "Not scored: timestamp, host" in cli("anomaly fit metrics.csv -o d.fx8").err
+    assert "Not scored: timestamp, as it holds times" in cli("anomaly fit metrics.csv -o d.fx8").err
     rows = cli("anomaly score d.fx8 metrics_labelled.csv").rows
     table = fx.read_table("metrics_labelled.csv")
-    detector = fx.GaussianDetector().fit(fx.read_table("metrics.csv"))
+    detector = fx.select_detector(fx.read_table("metrics.csv"))
     flags = detector.is_anomaly(table)
-    assert rows.columns == ["row", "timestamp", "host", "label", "anomaly", "score", "reasons"]
+    assert rows.columns[:4] == ["row", "timestamp", "host", "label"]
+    assert rows.columns[4:] == ["anomaly", "score", "reasons", "severity"]
+    assert rows["severity"].to_list() == detector.severity(table).round(2).tolist()
     assert rows["score"].to_list() == detector.score_samples(table).tolist()
     assert rows["anomaly"].to_list() == flags.tolist()
     assert rows["reasons"].drop_nulls().to_list() == detector.explain(table[flags]).reasons()
@@ -31,11 +33,37 @@ def test_labels_select_and_tune(cli):
     assert "<svg" in Path("scores.svg").read_text()
 
 
-def test_one_labelled_file_is_halved(cli):
-    outcome = cli("anomaly fit metrics_labelled.csv -o d.fx8 --covariance full")
+def test_one_labelled_file_with_no_times_is_halved(cli):
+    pl.read_csv("metrics_labelled.csv").drop("timestamp").write_csv("untimed.csv")
+    outcome = cli("anomaly fit untimed.csv -o d.fx8 --covariance full")
     assert "from 288 rows" in outcome.err
     assert "300 other rows, of which 12 are anomalies" in outcome.err
     assert fx.load("d.fx8").tuning_.f1 > 0.9
+
+
+@pytest.mark.parametrize("incidents", [slice(300, None, 40), slice(0, 500, 20)])
+def test_labelled_rows_with_times_are_split_by_time(cli, incidents):
+    rng = np.random.default_rng(0)
+    X, label = rng.normal(size=(3000, 3)), np.zeros(3000, int)
+    X[:, 0] += np.arange(3000) / 500  # a slow drift, which a random half would not show
+    X[incidents, 1:], label[incidents] = 12, 1
+    frame = pl.DataFrame(X, ["a", "b", "c"]).with_columns(
+        timestamp=1_700_000_000 + 60 * np.arange(3000), label=label
+    )
+    frame[rng.permutation(2000)].write_csv("past.csv")
+    cli("anomaly fit past.csv -o d.fx8 --covariance diag")
+    detector = fx.load("d.fx8")
+    assert detector.means_[0, 0] == pytest.approx(1, abs=0.2)  # all the rows have a mean of 2
+    assert (detector.is_anomaly(frame[2000:]) == label[2000:]).mean() > 0.99
+
+
+def test_categories_are_scored_and_named(cli):
+    frame = pl.read_csv("metrics.csv").with_columns(region=np.tile(["eu", "us"], 720))
+    frame.write_csv("regions.csv")
+    frame[:1].with_columns(region=pl.lit("mars")).write_csv("new.csv")
+    assert "categories: region" in cli("anomaly fit regions.csv -o d.fx8 --covariance full").err
+    (reason,) = cli("anomaly score d.fx8 new.csv --flagged").rows["reasons"]
+    assert reason.startswith("region = 'mars' (never seen)")
 
 
 def test_labels_in_their_own_file_or_under_another_name(cli):

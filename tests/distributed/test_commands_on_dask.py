@@ -33,7 +33,7 @@ def test_anomaly_fit(run):
 def test_anomaly_fit_with_labels(run):
     assert run("anomaly fit metrics_labelled -o d.fx8") == 0
     table = fx.read_table("metrics_labelled")
-    expected = fx.GaussianDetector().fit(table[table.labels == 0]).tune(table, table.labels)
+    expected = fx.select_detector(table[table.labels == 0]).tune(table, table.labels)
     assert fx.load("d.fx8").threshold_ == pytest.approx(expected.threshold_)
 
 

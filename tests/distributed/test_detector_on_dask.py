@@ -38,6 +38,35 @@ def test_gaps_and_trimming_match_one_machine(client):
     assert_same_model(found, fx.GaussianDetector(**settings).fit(gappy))
 
 
+@pytest.mark.filterwarnings("ignore:.*keep rising")
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+def test_real_columns_get_the_same_protection_as_on_one_machine(client, covariance):
+    rng, n_rows = np.random.default_rng(0), 20_000
+    frame = pd.DataFrame(
+        {
+            "timestamp": 1_700_000_000 + 60 * (np.arange(n_rows) // 2),
+            "host": np.tile(["a", "b"], n_rows // 2),
+            "region": rng.choice(["eu", "us"], n_rows),
+            "sent": np.tile([0, 1e6], n_rows // 2) + np.arange(n_rows),
+            "latency": rng.lognormal(size=n_rows),
+            "errors": rng.poisson(0.005, n_rows),
+            "cpu": np.where(np.arange(n_rows) == 15_001, 2.0**32, rng.normal(100, 5, n_rows)),
+        }
+    )
+    lazy, local = dd.from_pandas(frame, npartitions=4), fx.GaussianDetector(covariance).fit(frame)
+    found = fx.distributed.fit_detector(fx.GaussianDetector(covariance), lazy)
+    assert (found.left_out_, found.categories_) == (local.left_out_, {"region": ["eu", "us"]})
+    assert "sent" in found.left_out_
+    scores = fx.distributed.score_samples(found, lazy).compute() - found.threshold_
+    np.testing.assert_allclose(scores, local.decision_function(frame), atol=1e-3)
+    assert found.is_anomaly(frame[:50].assign(cpu=1000)).all()
+
+
+def test_a_detector_is_selected_as_on_one_machine(client):
+    found = fx.distributed.select_detector(da.from_array(X[:300], (100, 4)), contamination=0.05)
+    assert_same_model(found, fx.select_detector(X[:300], contamination=0.05))
+
+
 def test_frames_are_matched_by_name_and_keep_their_index(client):
     frame = pd.DataFrame(X, np.arange(9000) * 2, list("abcd")).assign(host="web", label=X[:, 0] > 8)
     lazy = dd.from_pandas(frame, npartitions=4)

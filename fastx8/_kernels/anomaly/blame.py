@@ -1,13 +1,14 @@
 """Which features make a row unlikely: each is compared with its distribution given the others."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastx8._kernels.anomaly.blocks import (
     GROUP,
-    Layout,
     centre,
+    count_tasks,
     in_parts,
     load_block,
     new_block,
@@ -15,14 +16,18 @@ from fastx8._kernels.anomaly.blocks import (
     round_up,
     task_rows,
 )
+from fastx8._kernels.anomaly.chunks import Chunk, as_chunk, split_rows, split_rows_with_gaps
+from fastx8._kernels.anomaly.columns import ColumnSteps, apply_steps
 from fastx8._kernels.anomaly.elementary import LOG_ROOT_2PI, exp, log
 from fastx8._kernels.anomaly.gaps import Gaps, fill_gaps, new_gaps
 from fastx8._kernels.anomaly.parameters import (
     INVERSE_SD,
     LOG_PEAK,
     MEAN,
+    NO_GAP_TABLES,
     PRECISION,
     STRIP,
+    PackedMixture,
 )
 from fastx8._kernels.runtime import helper, inline, kernel, prange
 from fastx8._kernels.runtime.tiles import add_outer, repeat
@@ -38,9 +43,37 @@ from fastx8._kernels.runtime.vectors import (
     where,
 )
 
-OBSERVED, EXPECTED, DEVIATION = range(3)
 # A block has enough rows to pay for reading the precision, and a panel of it stays in the L2 cache.
 _PRODUCT_ROWS, _PANEL = 96, 256
+# Each pick scans all features, so for more than this a sort is quicker.
+_MAX_PICKS = 32
+
+
+def blame(
+    X: np.ndarray, mixture: PackedMixture, steps: ColumnSteps, n_top: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's `n_top` worst features after `steps`, their expected values, and their deviations.
+
+    All have the shape (rows, n_top). Infinite values come first, and missing ones last.
+    """
+    pick, cost = n_top <= _MAX_PICKS, 4 * mixture.row_cost + min(n_top, _MAX_PICKS) * X.shape[1]
+    strips = mixture.precision_strips if mixture.full else None
+    gap_tables = mixture.gap_tables if mixture.full else NO_GAP_TABLES
+    model = steps, mixture.terms, mixture.peaks, strips, gap_tables
+    out = np.empty((3, len(X), n_top))
+    for part in split_rows(X, 8 * cost, min_rows=96):
+        rows, found = X[part], out[:, part]
+        pieces = split_rows_with_gaps(rows, mixture.n_components) if mixture.full else [slice(None)]
+        for piece in pieces:
+            chunk, n_tasks = as_chunk(rows[piece]), count_tasks(len(rows[piece]), cost)
+            if pick:
+                _blame_rows(chunk, *model, True, *found[:, piece], n_tasks)
+            else:
+                every = np.empty((3, *rows[piece].shape))
+                _blame_rows(chunk, *model, False, *every, n_tasks)
+                order = np.argsort(-abs(every[2]), axis=1, kind="stable")[None, :, :n_top]
+                found[:, piece] = np.take_along_axis(every, order, axis=2)
+    return out[0].astype(np.int64), out[1], out[2]
 
 
 @inline
@@ -64,9 +97,9 @@ def _multiply(strips: np.ndarray, centred: np.ndarray, count: int, out: np.ndarr
 
 
 @inline
-def _discount_gaps(gaps: Gaps, precision: np.ndarray, row: int, sharpness: np.ndarray) -> None:
+def _discount_gaps(gaps: Gaps, precision: np.ndarray, row: int, precisions: np.ndarray) -> None:
     """Lower a row's conditional precisions by what its missing features would have told."""
-    n_gaps, (n_features, width) = gaps.known[1], precision.shape
+    n_gaps, (n_features, width) = gaps.pattern[1], precision.shape
     for first in range(0, width, LANES64):
         lost = splat(0.0, LANES64)
         for a in range(n_gaps):
@@ -77,7 +110,7 @@ def _discount_gaps(gaps: Gaps, precision: np.ndarray, row: int, sharpness: np.nd
             lost = fma(sums, load(precision, gaps.features[a] * width + first, LANES64), lost)
         store(gaps.row, first, lost)
     for feature in range(n_features):
-        sharpness[feature, row] -= gaps.row[feature]
+        precisions[feature, row] -= gaps.row[feature]
 
 
 @inline
@@ -86,12 +119,12 @@ def _condition(
     count: int,
     terms: np.ndarray,
     strips: np.ndarray | None,
-    gap_tables: np.ndarray | None,
+    gap_tables: np.ndarray,
     component: int,
     gaps: Gaps,
     centred: np.ndarray,
     slopes: np.ndarray,
-    sharpness: np.ndarray,
+    precisions: np.ndarray,
     joint: np.ndarray,
 ) -> None:
     """For one component: precision @ centred, each cell's conditional precision, log densities."""
@@ -103,7 +136,7 @@ def _condition(
             own = strips[component, feature // STRIP, feature, feature % STRIP]
         for row in range(0, count, GROUP):
             place = feature * size + row
-            store(sharpness, place, splat(own, GROUP))
+            store(precisions, place, splat(own, GROUP))
             if strips is None:
                 values = load(centred, place, GROUP)
                 gap = values - values != 0.0
@@ -111,7 +144,7 @@ def _condition(
                 store(slopes, place, where(gap, 0.0, values * own))
                 lost = where(gap, splat(terms[LOG_PEAK, feature], GROUP), 0.0)
                 store(joint, row, load(joint, row, GROUP) - lost)
-    if gap_tables is not None:
+    if strips is not None:
         for row in range(0, count, GROUP):
             sums = splat(0.0, GROUP)
             for place in range(row, n_features * size, size):
@@ -121,9 +154,8 @@ def _condition(
             for side in range(min(GROUP, count - row)):
                 if bits(sums != sums) >> side & 1:
                     fill_gaps(centred, row + side, gap_tables, component, gaps)
-                    _discount_gaps(gaps, gap_tables[component, PRECISION], row + side, sharpness)
+                    _discount_gaps(gaps, gap_tables[component, PRECISION], row + side, precisions)
                     joint[row + side] -= gaps.terms[0]
-    if strips is not None:
         _multiply(strips[component], centred, count, slopes)
     for row in range(0, count, GROUP):
         distance = splat(0.0, GROUP)
@@ -147,16 +179,15 @@ def _combine(
     values = load(block, place, GROUP)
     gap = values - values != 0.0
     best = splat(-np.inf, GROUP)
-    for component in range(len(terms) * (len(terms) > 1)):
-        # The log density of the other features alone.
-        slope, sharp = (
-            load(work[component, 1], place, GROUP),
-            load(work[component, 2], place, GROUP),
-        )
-        own = where(gap, 0.0, (log(sharp) - slope * slope / sharp) * 0.5 - LOG_ROOT_2PI)
-        others = load(joint, component * size + row, GROUP) - own
-        store(rest, component * GROUP, others)
-        best = where(others > best, others, best)
+    if len(terms) > 1:
+        for component in range(len(terms)):
+            # The log density of the other features alone.
+            slope = load(work[component, 1], place, GROUP)
+            precision = load(work[component, 2], place, GROUP)
+            own = where(gap, 0.0, (log(precision) - slope * slope / precision) * 0.5 - LOG_ROOT_2PI)
+            others = load(joint, component * size + row, GROUP) - own
+            store(rest, component * GROUP, others)
+            best = where(others > best, others, best)
     weights = expected = splat(0.0, GROUP)
     blame = splat(np.inf, GROUP)
     for component in range(len(terms)):
@@ -175,30 +206,42 @@ def _combine(
     store(work[0, 1], place, where(values != values, -1.0, where(gap, np.inf, blame)))
 
 
+@inline
+def _worst_features(squares: np.ndarray, n_features: int, row: int) -> Any:
+    """For a group of rows, the feature with the greatest squared deviation."""
+    worst, culprit = splat(-2.0, GROUP), splat(0.0, GROUP)
+    for feature in range(n_features):
+        square = load(squares, feature * squares.shape[1] + row, GROUP)
+        culprit = where(square > worst, np.float64(feature), culprit)
+        worst = where(square > worst, square, worst)
+    return culprit
+
+
 @helper
 def _blame_task(
-    flat: np.ndarray,
-    layout: Layout,
+    chunk: Chunk,
+    steps: ColumnSteps,
     terms: np.ndarray,
     peaks: np.ndarray,
     strips: np.ndarray | None,
-    gap_tables: np.ndarray | None,
+    gap_tables: np.ndarray,
+    pick: bool,
     features: np.ndarray,
-    out: np.ndarray,
-    offset: int,
+    expected: np.ndarray,
+    deviations: np.ndarray,
     task: int,
     n_tasks: int,
 ) -> None:
-    block = new_block(layout, GROUP if strips is None else _PRODUCT_ROWS, 0)
-    n_features, n_top, size = layout[1], features.shape[1], block.shape[1]
+    block = new_block(chunk[2:], GROUP if strips is None else _PRODUCT_ROWS, 0)
+    n_features, n_top, size = terms.shape[2], features.shape[1], block.shape[1]
     work = np.empty((len(peaks), 3, round_up(n_features, STRIP), size))
     joint, rest = np.empty((len(peaks), size)), np.empty((len(peaks), GROUP))
-    gaps = new_gaps(0 if gap_tables is None else n_features)
-    expected, blames = work[0, 0], work[0, 1]
-    first, end = task_rows(layout, task, n_tasks)
+    gaps, means, squares = new_gaps(gap_tables.shape[2]), work[0, 0], work[0, 1]
+    first, end = task_rows(chunk[2:], task, n_tasks)
     for start in range(first, end, size):
         count = min(size, end - start)
-        load_block(flat, layout, start, count, block, True)
+        load_block(chunk, start, count, block, False)
+        apply_steps(block, count, steps)
         for component in range(len(peaks)):
             own, logs = work[component], joint[component]
             for row in range(0, count, GROUP):
@@ -212,42 +255,38 @@ def _blame_task(
                 _combine(block, feature, row, terms, work, joint, rest)
         for row in range(0, count, GROUP):
             for rank in range(n_top):
-                worst, culprit = splat(-2.0, GROUP), splat(0.0, GROUP)
-                for feature in range(n_features):
-                    blame = load(blames, feature * size + row, GROUP)
-                    culprit = where(blame > worst, np.float64(feature), culprit)
-                    worst = where(blame > worst, blame, worst)
-                store(rest, 0, culprit)
+                if pick:
+                    store(rest, 0, _worst_features(squares, n_features, row))
                 for side in range(min(GROUP, count - row)):
-                    feature = int(at(rest, side))
-                    cell = feature * size + row + side
-                    place = (offset + start + row + side) * n_top + rank
-                    value, usual, square = at(block, cell), at(expected, cell), at(blames, cell)
-                    put(features, place, feature)
-                    put(out[OBSERVED], place, value)
-                    put(out[EXPECTED], place, usual)
-                    put(out[DEVIATION], place, math.copysign(math.sqrt(square), value - usual))
-                    put(blames, cell, -2.0)
+                    feature = int(at(rest, side)) if pick else rank
+                    cell, place = feature * size + row + side, (start + row + side) * n_top + rank
+                    error = at(block, cell) - at(means, cell)
+                    put(features, place, np.float64(feature))
+                    put(expected, place, at(means, cell))
+                    put(deviations, place, math.copysign(math.sqrt(at(squares, cell)), error))
+                    put(squares, cell, -2.0)
 
 
 @kernel(in_parts)
-def blame_rows(
-    flat: np.ndarray,
-    layout: Layout,
+def _blame_rows(
+    chunk: Chunk,
+    steps: ColumnSteps,
     terms: np.ndarray,
     peaks: np.ndarray,
     strips: np.ndarray | None,
-    gap_tables: np.ndarray | None,
+    gap_tables: np.ndarray,
+    pick: bool,
     features: np.ndarray,
-    out: np.ndarray,
-    offset: int,
+    expected: np.ndarray,
+    deviations: np.ndarray,
     n_tasks: int,
 ) -> None:
-    """Fill `features[offset + row, rank]` and `out[:, offset + row, rank]`, worst first.
+    """Fill three arrays `[row, rank]`, worst first with `pick` and else in the features' order.
 
-    `strips` holds the precision, and comes with gap tables.
+    Here `strips` holds the precision.
     """
     for task in prange(n_tasks):
         _blame_task(
-            flat, layout, terms, peaks, strips, gap_tables, features, out, offset, task, n_tasks
-        )
+            chunk, steps, terms, peaks, strips, gap_tables, pick,
+            features, expected, deviations, task, n_tasks,
+        )  # fmt: skip

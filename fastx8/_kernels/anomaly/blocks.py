@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._kernels.anomaly.chunks import Chunk, Strides
 from fastx8._kernels.runtime import helper, inline
 from fastx8._kernels.runtime.compiling import PARALLEL_WORK
 from fastx8._kernels.runtime.tiles import load_tile, repeat, transpose
@@ -23,13 +24,11 @@ from fastx8._kernels.runtime.vectors import (
     store,
 )
 
-# A table is a flat array and its layout: (rows, features, row stride, feature stride).
-Layout = tuple[int, int, int, int]
-# The first position, and the number, stride and length of the runs.
+# Memory to prefetch: the first position, and the number, stride and length of contiguous runs.
 Runs = tuple[int, int, int, int]
 NO_RUNS = (0, 0, 0, 0)
 # From this many features, a full covariance's arithmetic lasts long enough to hide a load.
-LONG_WORK_FEATURES = 32
+_LONG_WORK_FEATURES = 32
 
 # Rows that are worked on at once. Three registers hide the latency of a multiply-add.
 GROUP = 3 * LANES64
@@ -43,7 +42,7 @@ _THREADED_WORK = 300_000
 
 def count_tasks(n_rows: int, row_cost: int) -> int:
     """Into how many tasks to cut a call: a power of two that does not depend on the threads."""
-    if n_rows * row_cost < _THREADED_WORK or n_rows < 2 * GROUP:
+    if n_rows * row_cost < _THREADED_WORK or n_rows < 2:
         return 1
     return 1 << max(1, min(n_rows >> 10, n_rows * row_cost >> 17, 64).bit_length() - 1)
 
@@ -65,8 +64,8 @@ def put(array: np.ndarray, index: int, value: float) -> None:
 
 
 @helper
-def new_block(layout: Layout, least_rows: int, padding: int) -> np.ndarray:
-    n_rows, n_features = layout[:2]
+def new_block(strides: Strides, least_rows: int, padding: int) -> np.ndarray:
+    n_rows, n_features = strides[:2]
     size = min(max(_BLOCK_CELLS // n_features, least_rows), n_rows)
     return np.empty(
         (max(round_up(n_features, LANES64), n_features + padding), round_up(size, GROUP))
@@ -74,10 +73,12 @@ def new_block(layout: Layout, least_rows: int, padding: int) -> np.ndarray:
 
 
 @inline
-def task_rows(layout: Layout, task: int, n_tasks: int) -> tuple[int, int]:
+def task_rows(strides: Strides, task: int, n_tasks: int) -> tuple[int, int]:
     """The first row of a task, and the one after its last."""
-    share = round_up((layout[0] + n_tasks - 1) // n_tasks, GROUP)
-    return task * share, min((task + 1) * share, layout[0])
+    share = (strides[0] + n_tasks - 1) // n_tasks
+    if share > GROUP:
+        share = round_up(share, GROUP)
+    return task * share, min((task + 1) * share, strides[0])
 
 
 @inline
@@ -90,9 +91,9 @@ def _fetch_square(flat: np.ndarray, position: int) -> None:
 
 
 @inline
-def next_runs(layout: Layout, start: int, size: int) -> Runs:
+def _runs(strides: Strides, start: int, size: int) -> Runs:
     """The contiguous runs of `size` rows from `start`."""
-    _, n_features, row_stride, feature_stride = layout
+    _, n_features, row_stride, feature_stride = strides
     if row_stride == 1:
         return start, n_features, feature_stride, size
     return start * row_stride, size if feature_stride == 1 else 0, row_stride, n_features
@@ -108,15 +109,10 @@ def fetch_run(flat: np.ndarray, runs: Runs, index: int) -> None:
 
 
 @inline
-def load_block(
-    flat: np.ndarray, layout: Layout, start: int, count: int, block: np.ndarray, read_ahead: bool
+def _load(
+    flat: np.ndarray, strides: Strides, start: int, count: int, block: np.ndarray, read_ahead: bool
 ) -> bool:
-    """Load `count` rows from `start`, and zeros up to a whole group.
-
-    Returns whether they may hold a NaN: it is never missed, and seldom seen where there is none.
-    `read_ahead` prefetches later rows, for callers that do not use `fetch_run`.
-    """
-    _, n_features, row_stride, feature_stride = layout
+    _, n_features, row_stride, feature_stride = strides
     size, origin, done = block.shape[1], start * row_stride, 0
     sums = splat(0.0, LANES64)
     if row_stride == 1:
@@ -124,8 +120,9 @@ def load_block(
         for feature in range(n_features):
             column = origin + feature * feature_stride
             for row in range(0, whole, GROUP):
-                for line in range(0, GROUP if read_ahead else 0, 8):
-                    prefetch(flat, column + row + size + line)
+                if read_ahead:
+                    for line in range(0, GROUP, 8):
+                        prefetch(flat, column + row + size + line)
                 part = splat(0.0, LANES64)
                 for side in range(0, GROUP, LANES64):
                     values = convert(load(flat, column + row + side, LANES64), np.float64)
@@ -140,10 +137,10 @@ def load_block(
         return bits(sums != sums) != 0
     if feature_stride == 1:
         # A row's last square reaches past it, which the table's last rows cannot afford.
-        reach = (LANES64 - 1) * row_stride + round_up(n_features, LANES64)
+        extent = (LANES64 - 1) * row_stride + round_up(n_features, LANES64)
         ahead = max(_WINDOW, LANES64 * row_stride)
         like = repeat(splat(at(flat, 0), LANES64), LANES64)
-        while done + LANES64 <= count and origin + done * row_stride + reach <= len(flat):
+        while done + LANES64 <= count and origin + done * row_stride + extent <= len(flat):
             corner = origin + done * row_stride
             for feature in range(0, n_features, LANES64):
                 if read_ahead:
@@ -161,12 +158,40 @@ def load_block(
             for row in range(count - count % LANES64, round_up(count, GROUP), LANES64):
                 store(block, feature * size + row, splat(0.0, LANES64))
     gappy = bits(sums != sums) != 0
-    for feature in range(n_features if done < count else 0):
-        for row in range(done, count):
-            value = np.float64(at(flat, origin + row * row_stride + feature * feature_stride))
-            put(block, feature * size + row, value)
-            gappy |= value != value
+    if done < count:
+        for feature in range(n_features):
+            for row in range(done, count):
+                value = np.float64(at(flat, origin + row * row_stride + feature * feature_stride))
+                put(block, feature * size + row, value)
+                gappy |= value != value
     return gappy
+
+
+@inline
+def load_block(
+    chunk: Chunk, start: int, count: int, block: np.ndarray, full: bool
+) -> tuple[bool, Runs]:
+    """Load `count` rows from `start`, and zeros up to a whole group.
+
+    Returns whether they may hold a NaN, which is never missed and seldom seen where there is none.
+    Later rows are prefetched meanwhile. Under a wide `full` covariance they are returned as runs
+    instead, which the caller passes to `fetch_run` during its arithmetic.
+    """
+    doubles, singles, strides = chunk[0], chunk[1], chunk[2:]
+    if len(singles):
+        return _load(singles, strides, start, count, block, True), NO_RUNS
+    long_work = full and strides[1] >= _LONG_WORK_FEATURES
+    runs = _runs(strides, start + count, count) if long_work else NO_RUNS
+    return _load(doubles, strides, start, count, block, not long_work), runs
+
+
+@inline
+def store_rows(values: np.ndarray, count: int, out: np.ndarray, start: int) -> None:
+    """Copy the first `count` values to `out`, from its flat position `start`."""
+    for row in range(0, count - count % GROUP, GROUP):
+        store(out, start + row, load(values, row, GROUP))
+    for row in range(count - count % GROUP, count):
+        put(out, start + row, at(values, row))
 
 
 @inline

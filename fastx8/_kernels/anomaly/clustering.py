@@ -1,4 +1,7 @@
-"""k-means on a small sample, which gives a mixture its start."""
+"""k-means on a small sample, which gives a mixture its start.
+
+It is seeded as in Arthur and Vassilvitskii, "k-means++: the advantages of careful seeding" (2007).
+"""
 
 import numpy as np
 
@@ -41,13 +44,14 @@ def cluster(rows: np.ndarray, columns: np.ndarray, draws: np.ndarray, labels: np
         nearest[row] = np.inf
     for own in range(n_clusters):
         best, least = int(draws[own, 0] * n_rows), np.inf
-        for draw in draws[own, : draws.shape[1] * (own > 0)]:
-            candidate, left = _pick(nearest, draw * error), 0.0
-            _distances(columns, rows[candidate], distances)
-            for row in range(n_rows):
-                left += min(nearest[row], distances[row])
-            if left < least:
-                best, least = candidate, left
+        if own > 0:
+            for draw in draws[own]:
+                candidate, left = _pick(nearest, draw * error), 0.0
+                _distances(columns, rows[candidate], distances)
+                for row in range(n_rows):
+                    left += min(nearest[row], distances[row])
+                if left < least:
+                    best, least = candidate, left
         _distances(columns, rows[best], distances)
         error = 0.0
         for row in range(n_rows):

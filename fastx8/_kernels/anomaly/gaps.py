@@ -21,7 +21,7 @@ class Gaps(NamedTuple):
 
     features: np.ndarray  # the missing ones
     covariance: np.ndarray  # theirs, given the rest: flat, with rows padded to whole vectors
-    known: np.ndarray  # the component and the number of gaps that all this is for
+    pattern: np.ndarray  # the component and the number of gaps that all this is for
     terms: np.ndarray  # their conditional log peak, and their usual squared distance
     row: np.ndarray
     fills: np.ndarray
@@ -30,10 +30,15 @@ class Gaps(NamedTuple):
 @helper
 def new_gaps(n_features: int) -> Gaps:
     padded = round_up(n_features, LANES64)
-    features, known = np.empty(padded, np.int64), np.empty(2, np.int64)
-    known[0] = -1
+    features, pattern = np.empty(padded, np.int64), np.empty(2, np.int64)
+    pattern[0] = -1
     return Gaps(
-        features, np.empty(padded * padded), known, np.empty(2), np.empty(padded), np.empty(padded)
+        features,
+        np.empty(padded * padded),
+        pattern,
+        np.empty(2),
+        np.empty(padded),
+        np.empty(padded),
     )
 
 
@@ -87,7 +92,7 @@ def fill_gaps(
     n_features, width = gap_tables.shape[2:]
     size, features, fills = centred.shape[1], gaps.features, gaps.fills
     store(gaps.row, width - LANES64, splat(0.0, LANES64))
-    n_gaps, same = 0, gaps.known[0] == component
+    n_gaps, same = 0, gaps.pattern[0] == component
     # `fills` holds the new pattern until the old one has been compared with it.
     for feature in range(n_features):
         value = at(centred, feature * size + row)
@@ -99,9 +104,9 @@ def fill_gaps(
     for a in range(n_gaps):
         same &= features[a] == np.int64(fills[a])
         features[a] = np.int64(fills[a])
-    if not (same and gaps.known[1] == n_gaps):
+    if not (same and gaps.pattern[1] == n_gaps):
         _learn_pattern(gap_tables[component], n_gaps, gaps)
-        gaps.known[0], gaps.known[1] = component, n_gaps
+        gaps.pattern[0], gaps.pattern[1] = component, n_gaps
 
     precision, stride = gap_tables[component, PRECISION], round_up(n_gaps, LANES64)
     for b in range(0, stride, LANES64):
@@ -111,10 +116,10 @@ def fill_gaps(
         for feature in range(0, width, LANES64):
             weights = load(precision, features[a] * width + feature, LANES64)
             sums = fma(weights, load(gaps.row, feature, LANES64), sums)
-        pull = -total(sums)
+        slope = -total(sums)
         for b in range(0, stride, LANES64):
             spread = load(gaps.covariance, a * stride + b, LANES64)
-            store(fills, b, fma(spread, pull, load(fills, b, LANES64)))
+            store(fills, b, fma(spread, slope, load(fills, b, LANES64)))
     for a in range(n_gaps):
         put(centred, features[a] * size + row, fills[a])
     return n_gaps

@@ -10,27 +10,29 @@ import numpy as np
 
 from fastx8._kernels.anomaly.blocks import (
     GROUP,
-    LONG_WORK_FEATURES,
     NO_RUNS,
-    Layout,
     Runs,
     centre,
+    count_tasks,
     fetch_run,
     in_parts,
     load_block,
     new_block,
-    next_runs,
-    put,
+    store_rows,
     task_rows,
 )
+from fastx8._kernels.anomaly.chunks import Chunk, as_chunk, split_rows, split_rows_with_gaps
+from fastx8._kernels.anomaly.columns import NO_STEPS, ColumnSteps, apply_steps
 from fastx8._kernels.anomaly.elementary import exp, log
 from fastx8._kernels.anomaly.gaps import Gaps, fill_gaps, new_gaps
 from fastx8._kernels.anomaly.parameters import (
     INVERSE_SD,
     LOG_PEAK,
     MEAN,
+    NO_GAP_TABLES,
     STRIP,
     USUAL,
+    PackedMixture,
     strip_product,
 )
 from fastx8._kernels.runtime import helper, inline, kernel, prange
@@ -39,6 +41,31 @@ from fastx8._kernels.runtime.vectors import at, fma, load, splat, store, where
 # Rows of `Scratch.results`.
 SCORE, LIKELIHOOD, PRESENT = range(3)
 _NEGLIGIBLE_LOG = -40.0
+
+
+def score(
+    X: np.ndarray,
+    mixture: PackedMixture,
+    steps: ColumnSteps = NO_STEPS,
+    *,
+    as_logs: bool = True,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """The log density of each row of `X` after `steps`, or without `as_logs` the density."""
+
+    def run(rows: np.ndarray, gap_tables: np.ndarray, scores: np.ndarray) -> bool:
+        arrays = mixture.terms, mixture.peaks, mixture.strips, gap_tables
+        finished = np.empty(count_tasks(len(rows), mixture.row_cost + 4 * len(steps[0])), bool)
+        _score_rows(as_chunk(rows), steps, *arrays, as_logs, scores, finished, len(finished))
+        return all(finished.tolist())
+
+    out = np.empty(len(X)) if out is None else out
+    for part in split_rows(X, mixture.row_cost):
+        # Under a full covariance, gaps need tables that are dear to make, and far shorter calls.
+        if not run(X[part], NO_GAP_TABLES, out[part]):
+            for piece in split_rows_with_gaps(X[part], mixture.n_components):
+                run(X[part][piece], mixture.gap_tables, out[part][piece])
+    return out
 
 
 class Scratch(NamedTuple):
@@ -164,7 +191,7 @@ def score_block(
     terms: np.ndarray,
     peaks: np.ndarray,
     strips: np.ndarray | None,
-    gap_tables: np.ndarray | None,
+    gap_tables: np.ndarray,
     gaps: Gaps,
     flat: np.ndarray,
     runs: Runs,
@@ -183,8 +210,8 @@ def score_block(
             for row in range(0, count, GROUP):
                 store(logs, row, splat(peak, GROUP))
                 store(offsets, row, splat(0.0, GROUP))
-            if gap_tables is not None:
-                for row in range(count * gappy):
+            if gappy:
+                for row in range(count):
                     if 0 < scratch.results[PRESENT, row] < own.shape[1]:
                         fill_gaps(scratch.centred, row, gap_tables, component, gaps)
                         logs[row] -= gaps.terms[0]
@@ -195,56 +222,57 @@ def score_block(
 
 
 @helper
-def score_task(
-    flat: np.ndarray,
-    layout: Layout,
+def _score_task(
+    chunk: Chunk,
+    steps: ColumnSteps,
     terms: np.ndarray,
     peaks: np.ndarray,
     strips: np.ndarray | None,
-    gap_tables: np.ndarray | None,
+    gap_tables: np.ndarray,
+    as_logs: bool,
     out: np.ndarray,
     task: int,
     n_tasks: int,
-) -> int:
-    n_features, full = layout[1], strips is not None
+) -> bool:
+    """Score one task's rows. Returns False, unfinished, if it needs gap tables and has none."""
+    flat, strides = chunk[0], chunk[2:]
+    n_features, full = strides[1], strips is not None
     # Enough rows to reuse a whitener, and within the L2 cache; or long runs of each column.
-    rows = (48 if n_features <= 640 else 24) if full else 96 if layout[2] == 1 else GROUP
-    block = new_block(layout, rows, 0)
-    scratch = new_scratch(block, len(peaks), n_features * full)
-    gaps = new_gaps(0 if gap_tables is None else n_features)
-    scores = scratch.results[SCORE]
-    long_work = full and n_features >= LONG_WORK_FEATURES
-    first, end = task_rows(layout, task, n_tasks)
+    rows = (48 if n_features <= 640 else 24) if full else 96 if strides[2] == 1 else GROUP
+    block = new_block(strides, rows, 0)
+    scratch = new_scratch(block, len(peaks), n_features if full else 0)
+    gaps, scores = new_gaps(gap_tables.shape[2]), scratch.results[SCORE]
+    first, end = task_rows(strides, task, n_tasks)
     for start in range(first, end, block.shape[1]):
         count = min(block.shape[1], end - start)
-        gappy = load_block(flat, layout, start, count, block, not long_work)
-        runs = next_runs(layout, start + count, count) if long_work else NO_RUNS
+        gappy, runs = load_block(chunk, start, count, block, full)
+        gappy |= apply_steps(block, count, steps)
         if gappy:
-            if full and gap_tables is None:
-                return 1
+            if full and len(gap_tables) == 0:
+                return False
             count_present(block, n_features, count, scratch.results[PRESENT])
         score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps, flat, runs)
-        for row in range(0, count - count % GROUP, GROUP):
-            store(out, start + row, load(scores, row, GROUP))
-        for row in range(count - count % GROUP, count):
-            put(out, start + row, at(scores, row))
-    return 0
+        if not as_logs:
+            for row in range(0, count, GROUP):
+                store(scores, row, exp(load(scores, row, GROUP)))
+        store_rows(scores, count, out, start)
+    return True
 
 
 @kernel(in_parts)
-def score_rows(
-    flat: np.ndarray,
-    layout: Layout,
+def _score_rows(
+    chunk: Chunk,
+    steps: ColumnSteps,
     terms: np.ndarray,
     peaks: np.ndarray,
     strips: np.ndarray | None,
-    gap_tables: np.ndarray | None,
+    gap_tables: np.ndarray,
+    as_logs: bool,
     out: np.ndarray,
+    finished: np.ndarray,
     n_tasks: int,
 ) -> None:
-    """Write scores to `out`, or a NaN to `out[0]` if that needs gap tables and there are none."""
-    stuck = 0
     for task in prange(n_tasks):
-        stuck += score_task(flat, layout, terms, peaks, strips, gap_tables, out, task, n_tasks)
-    if stuck:
-        out[0] = np.nan
+        finished[task] = _score_task(
+            chunk, steps, terms, peaks, strips, gap_tables, as_logs, out, task, n_tasks
+        )

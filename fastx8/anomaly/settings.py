@@ -1,0 +1,16 @@
+"""A detector's settings, once they are checked."""
+
+from dataclasses import dataclass
+
+MAX_COMPONENTS = 1024
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    full: bool
+    n_components: int
+    shrinkage: float | None
+    trim: float
+    seed: int
+    plain: bool  # whether columns are taken as they are, and categories ignored
+    max_steps: int = 100  # of EM
