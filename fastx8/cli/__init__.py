@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from fastx8 import __version__
-from fastx8.cli import anomaly, ask, demo, ratings, recommend
+from fastx8.cli import anomaly, ask, demo, evaluate, ratings, recommend
 from fastx8.cli.command import as_command
 
 _OBJECTS_PER_COLLECTION = 500_000
@@ -36,10 +36,14 @@ app.add_typer(
 )
 app.add_typer(
     _group(
-        "Learn from ratings, and recommend items.",
+        "Learn from ratings or events, and recommend items.",
         fit=ratings.fit,
-        evaluate=ratings.evaluate,
+        evaluate=evaluate.evaluate,
         recommend=recommend.recommend,
+        similar=recommend.similar,
+        predict=recommend.predict,
+        update=ratings.update,
+        forget=ratings.forget,
         ask=ask.ask,
     ),
     name="ratings",

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import fastx8 as fx
-from fastx8.cli.inputs import RatingsOptions, TableOptions
+from fastx8.cli.inputs import TableOptions
+from fastx8.cli.interactions import InteractionOptions
 from fastx8.cli.output import note, working
+
+if TYPE_CHECKING:
+    from fastx8.recommend import Recommender
 
 
 @contextmanager
@@ -60,16 +64,26 @@ def fit_detector(
         return fx.distributed.tune_detector(detector, frame, frame[label], client)
 
 
-def fit_recommender(address: str, recommender: Any, data: Path, reading: RatingsOptions) -> None:
-    columns = {role: getattr(reading, role) for role in ("user", "item", "rating", "timestamp")}
-    if reading != RatingsOptions(**columns):
-        raise ValueError("with --scheduler, only the columns' names can be given for reading")
+def fit_recommender(
+    address: str, recommender: "Recommender", data: Path, reading: InteractionOptions
+) -> None:
+    from fastx8.inputs import as_columns
+
+    unused = reading.file_options() | {"rows": reading.rows, "ignore": reading.ignore}
+    if names := [name for name, value in unused.items() if value is not None]:
+        raise ValueError(f"--scheduler reads Parquet columns as they are, so leave out {names[0]}=")
     with _client(address) as client:
-        fx.distributed.fit_recommender(recommender, _read_parquet(data), client, **columns)
+        frame = _read_parquet(data)
+        columns, cluster = as_columns(frame.head(0)), fx.distributed
+        events = reading.wants_events() or (columns is not None and reading.are_events(columns))
+        partition = cluster.partition_events if events else cluster.partition_ratings
+        parts = partition(frame, client, **reading.roles(events))
+        note(f"Spread {len(parts):,} {'events' if events else 'ratings'} over the workers.")
+        cluster.fit_recommender(recommender, parts)
 
 
 def recommend(
-    address: str, recommender: Any, ratings: Path, folder: Path, options: dict[str, Any]
+    address: str, recommender: "Recommender", ratings: Path, folder: Path, options: dict[str, Any]
 ) -> None:
     with _client(address) as client, working("Recommending on the cluster"):
         n_rows = fx.distributed.recommend_to_parquet(

@@ -1,42 +1,52 @@
-"""`fastx8 ratings fit` and `fastx8 ratings evaluate`."""
+"""`fastx8 ratings fit`, `update` and `forget`: the commands that write a recommender."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import fastx8 as fx
 from fastx8.cli import on_cluster
-from fastx8.cli.catalogue import TopN, with_ids_of
-from fastx8.cli.inputs import (
-    ModelOut,
-    RatingsOptions,
-    Scheduler,
-    Seed,
-    Threads,
-    load_model,
+from fastx8.cli.catalogue import (
+    by_spelling,
+    has_ratings,
+    ids_option,
+    typed_like,
+    with_ids_of,
 )
-from fastx8.cli.output import Destination, new_axes, note, save_plot, say, working
+from fastx8.cli.inputs import ModelFile, ModelOut, Scheduler, Seed, Threads
+from fastx8.cli.interactions import InteractionOptions, PairOptions
+from fastx8.cli.output import new_axes, note, save_plot, say
+
+if TYPE_CHECKING:
+    from fastx8.recommend import Recommender
 
 
-def _setting(help: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="The model")
+def _setting(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="The model")
+
+
+ChangedOut = Annotated[
+    Path | None, typer.Option("--out", "-o", help="Write the model here, and leave MODEL as it is.")
+]
 
 
 @dataclass
-class Settings:
-    solver: Annotated[str, _setting("How to train.", "bayes|als|sgd|gd")] = "bayes"
-    rank_by: Annotated[str, _setting("What orders a list.", "relevance|rating")] = "relevance"
+class ModelOptions:
+    solver: Annotated[str, _setting("How to train.", metavar="bayes|als|sgd|gd")] = "bayes"
+    rank_by: Annotated[str, _setting("What orders a list.", metavar="relevance|rating")] = (
+        "relevance"
+    )
     factors: Annotated[int | None, _setting("Factors for each user and item.")] = None
     iterations: Annotated[int | None, _setting("Sweeps over the ratings.")] = None
     reg: Annotated[float | None, _setting("Regularisation; not for bayes.")] = None
     learning_rate: Annotated[float | None, _setting("Step size, for sgd and gd.")] = None
+    use_time: Annotated[bool, _setting("Let times shape the lists.")] = True
     seed: Seed = 0
     threads: Threads = None
 
-    def recommender(self) -> Any:
+    def recommender(self) -> "Recommender":
         return fx.Recommender(
             solver=self.solver,
             rank_by=self.rank_by,
@@ -46,107 +56,84 @@ class Settings:
             learning_rate=self.learning_rate,
             random_state=self.seed,
             n_threads=self.threads,
+            use_time=self.use_time,
         )
 
 
 def fit(
-    data: Annotated[Path, typer.Argument(help="A file of ratings.", metavar="RATINGS")],
+    data: Annotated[Path, typer.Argument(help="A file of ratings or events.", metavar="RATINGS")],
     out: ModelOut,
-    settings: Settings,
-    reading: RatingsOptions,
+    settings: ModelOptions,
+    reading: InteractionOptions,
     validation: Annotated[
         Path | None, typer.Option(help="Other ratings, to stop early on where that helps.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw cost against iteration.")] = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Train a recommender. Every setting has a good default."""
-    recommender = settings.recommender()
-    if scheduler is None:
-        ratings = reading.read(data)
-        held = validation and with_ids_of(
-            ratings.user_ids, ratings.item_ids, reading.read(validation)
-        )
-        recommender.fit(ratings, validation=held)
-    elif validation is None:
+    """Train a recommender on ratings or events. Every setting has a good default."""
+    if scheduler is not None:
+        if validation is not None:
+            raise typer.BadParameter("--scheduler takes no --validation")
+        recommender = settings.recommender()
         on_cluster.fit_recommender(scheduler, recommender, data, reading)
     else:
-        raise typer.BadParameter("--scheduler takes no --validation")
+        train, held = reading.read_either(data), None
+        if isinstance(train, fx.Events) and (validation or plot):
+            raise typer.BadParameter("--validation and --plot are for ratings; these are events")
+        if validation is not None:
+            held = with_ids_of(train.user_ids, train.item_ids, reading.read_ratings(validation))
+        recommender = settings.recommender().fit(train, validation=held)
     recommender.save(out)
     say(f"Saved {recommender!r} to {out}.")
     if plot is not None:
         save_plot(fx.plot.cost_history(recommender, ax=new_axes()), plot)
 
 
-class Split(StrEnum):
-    random = "random"
-    user = "user"
-    time = "time"
+def _save_changed(recommender: "Recommender", path: Path) -> None:
+    recommender.save(path)
+    users, items = recommender.user_ids_.size, recommender.item_ids_.size
+    note(f"Saved the model, now of {users:,} users and {items:,} items, to {path}.")
 
 
-def evaluate(
-    data: Annotated[
-        Path, typer.Argument(help="Ratings to split, or a saved model.", metavar="RATINGS|MODEL")
-    ],
-    destination: Destination,
-    settings: Settings,
-    reading: RatingsOptions,
-    test: Annotated[
-        Path | None, typer.Argument(help="Ratings that MODEL has not seen.", metavar="[TEST]")
-    ] = None,
-    split: Annotated[Split, typer.Option(help="How to hold ratings out.")] = Split.random,
-    test_fraction: Annotated[float, typer.Option(help="The share to hold out.")] = 0.2,
-    folds: Annotated[int | None, typer.Option(min=2, help="Cross-validate the errors.")] = None,
-    n: TopN = 10,
-    relevant: Annotated[
-        float | None, typer.Option(help="The least rating that makes a hit in a list.")
-    ] = None,
+def update(
+    model: ModelFile,
+    reading: InteractionOptions,
+    data: Annotated[Path, typer.Argument(help="New ratings or events.", metavar="RATINGS")],
+    out: ChangedOut = None,
 ) -> None:
-    """Measure errors and list quality: of a saved MODEL on TEST, or on a split of RATINGS."""
-    if test is not None:
-        if settings != Settings() or folds or split != Split.random:
-            raise typer.BadParameter("a saved model is evaluated as it is, on all of TEST")
-        recommender = load_model(data, "Recommender")
-        held = with_ids_of(recommender.user_ids_, recommender.item_ids_, reading.read(test))
-        figures = _figures(recommender, held, n, relevant)
-    elif folds is not None:
-        if split != Split.random:
-            raise typer.BadParameter("--folds are random, and take no --split")
-        figures = _fold_figures(settings, reading.read(data), folds)
-    else:
-        train, held = _split(reading.read(data), split, test_fraction, settings.seed)
-        note(f"Training on {len(train):,} and testing on {len(held):,}.")
-        figures = _figures(settings.recommender().fit(train), held, n, relevant)
-    destination.write([figures])
+    """Take new ratings or events into MODEL, without a full fit."""
+    recommender = fx.load(model, fx.Recommender)
+    new = reading.read_as(data, events=not has_ratings(recommender))
+    recommender.update(with_ids_of(recommender.user_ids_, recommender.item_ids_, new))
+    _save_changed(recommender, out or model)
 
 
-def _split(ratings: Any, split: Split, test_fraction: float, seed: int) -> tuple[Any, Any]:
-    if split == Split.time:
-        return fx.metrics.time_split(ratings, test_fraction)
-    splitter = fx.metrics.user_split if split == Split.user else fx.metrics.random_split
-    return splitter(ratings, test_fraction, random_state=seed)
-
-
-def _fold_figures(settings: Settings, ratings: Any, n_folds: int) -> dict[str, Any]:
+def forget(
+    model: ModelFile,
+    user: Annotated[list[str] | None, ids_option("A user to remove.")] = None,
+    item: Annotated[list[str] | None, ids_option("An item to remove.")] = None,
+    pairs: Annotated[
+        Path | None, typer.Option(help="A file of users and items, whose entries to remove.")
+    ] = None,
+    out: ChangedOut = None,
+) -> None:
+    """Remove users, items or single ratings or events from MODEL, without a full fit."""
     import numpy as np
 
-    found = fx.metrics.cross_validate(settings.recommender(), ratings, n_folds, settings.seed)
-    note(f"Mean RMSE {found.rmse:.4f}, mean MAE {found.mae:.4f}.")
-    names = ("rmse", "mae", "n_ratings", "n_unseen")
-    columns = {name: np.array([getattr(fold, name) for fold in found.folds]) for name in names}
-    return {"fold": np.arange(1, n_folds + 1), **columns}
-
-
-def _figures(recommender: Any, held: Any, n: int, relevant: float | None) -> dict[str, Any]:
-    import numpy as np
-
-    with working("Scoring"):
-        errors = fx.metrics.rating_errors(recommender, held)
-        lists = fx.metrics.ranking_scores(recommender, held, n=n, relevant=relevant)
-    note(f"{errors.n_unseen:,} of {errors.n_ratings:,} test ratings have an unseen user or item.")
-    note(f"In a list, a test rating of {lists.relevant:.4g} or more is a hit.")
-    return {
-        "measure": np.array(["rmse", "mae", *(f"{x}@{n}" for x in lists.model._fields)], object),
-        "model": np.array([errors.rmse, errors.mae, *lists.model]),
-        "most_popular": np.array([np.nan, np.nan, *lists.popular]),
-    }
+    if not (user or item or pairs):
+        raise typer.BadParameter("give --user, --item or --pairs")
+    recommender = fx.load(model, fx.Recommender)
+    known, gone = {"user": recommender.user_ids_, "item": recommender.item_ids_}, []
+    for (role, ids), typed in zip(known.items(), (user or [], item or []), strict=True):
+        found = by_spelling(typed, ids)
+        gone.append([each for each in found if each is not None])
+        for text in (text for text, each in zip(typed, found, strict=True) if each is None):
+            note(f"The model has no {role} {text!r}.")
+    entries, n_before = None, recommender.user_counts_.sum()
+    if pairs is not None:
+        sides = zip(PairOptions().read(pairs), known.values(), strict=True)
+        entries = np.column_stack([typed_like(keys.ids, ids)[keys.codes] for keys, ids in sides])
+    recommender.forget(gone[0], gone[1], entries)
+    note(f"Removed {n_before - recommender.user_counts_.sum():,} pairs of a user and an item.")
+    _save_changed(recommender, out or model)

@@ -12,14 +12,21 @@ from fastx8.distributed.detector import (
     select_detector,
     tune_detector,
 )
-from fastx8.distributed.partitions import PartitionedRatings, partition_ratings
+from fastx8.distributed.partitions import (
+    PartitionedEvents,
+    PartitionedRatings,
+    partition_events,
+    partition_ratings,
+)
 from fastx8.distributed.recommender import fit_recommender, recommend_to_parquet
 
 __all__ = [
+    "PartitionedEvents",
     "PartitionedRatings",
     "fit_detector",
     "fit_recommender",
     "is_anomaly",
+    "partition_events",
     "partition_ratings",
     "recommend_to_parquet",
     "score_samples",

@@ -1,9 +1,10 @@
 """Pieces of Dask graphs that both jobs use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from dask import delayed
+from dask import annotate, delayed
+from distributed import Client, Future
 
 from fastx8._kernels.runtime import thread_limit
 
@@ -24,6 +25,18 @@ def merged(merge: Callable[..., Any], parts: list[Any]) -> Any:
     while len(parts) > 1:
         parts = [task(merge, *parts[n : n + _FAN_IN]) for n in range(0, len(parts), _FAN_IN)]
     return parts[0]
+
+
+def spread_over(client: Client, calls: Sequence[tuple]) -> list[Future]:
+    """Compute each (function, *args) on the workers in turn, one for each thread."""
+    threads = [worker for worker, count in sorted(client.nthreads().items()) for _ in range(count)]
+    tasks = []
+    for number, call in enumerate(calls):
+        # The choice is only a wish: Dask may move a task if that worker is gone or paused.
+        workers = [threads[number % len(threads)]] if threads else None
+        with annotate(workers=workers, allow_other_workers=True):
+            tasks.append(task(*call))
+    return client.compute(tasks, optimize_graph=False)
 
 
 class Box:

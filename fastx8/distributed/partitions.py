@@ -1,11 +1,11 @@
-"""Ratings cut into blocks of whole users and of whole items, which stay on the workers.
+"""Ratings or events cut into blocks of whole users, which stay on the workers.
 
 Each block is the result of a graph of pure tasks, so a lost worker's blocks are rebuilt.
 """
 
 import os
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,13 +14,19 @@ import numpy as np
 from distributed import Client, Future, get_client
 
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, group
-from fastx8.distributed.graphs import merged, shared, task
+from fastx8.distributed.graphs import merged, shared, spread_over, task
 from fastx8.inputs import (
+    ByUser,
+    Column,
+    Columns,
+    Events,
     IdIndex,
+    Interactions,
+    Keys,
     Ratings,
     as_columns,
-    as_values,
     encode,
+    find_event_roles,
     find_roles,
     read_interactions,
 )
@@ -30,7 +36,9 @@ _LARGEST_BLOCK = 50_000_000
 # Solving a row costs about as much as this many of its ratings.
 _ROW_WORK = 20
 
+# For users and for items: the distinct ids, and how many rows have each.
 Census = list[tuple[np.ndarray, np.ndarray]]
+Reader = Callable[[Any], Interactions]
 
 
 def block_edges(counts: np.ndarray, n_blocks: int) -> list[int]:
@@ -39,56 +47,121 @@ def block_edges(counts: np.ndarray, n_blocks: int) -> list[int]:
     return np.unique(work.searchsorted(np.linspace(0, work[-1], n_blocks + 1))).tolist()
 
 
-def spread_over(client: Client, tasks: Sequence[Any]) -> list[Future]:
-    """Compute the tasks on the workers in turn, one for each thread."""
-    seats = [
-        worker for worker, threads in sorted(client.nthreads().items()) for _ in range(threads)
-    ]
-    placed = []
-    for n, each in enumerate(tasks):
-        seat = {"workers": [seats[n % len(seats)]], "allow_other_workers": True}
-        with dask.annotate(**seat if seats else {}):
-            placed.append(task(*each))
-    return client.compute(placed, optimize_graph=False)
-
-
-def _rows_of(part: Any, names: list) -> Any:
+def _columns_of(part: Any) -> Columns:
     columns = as_columns(part)
     assert columns is not None
-    given = dict(zip(("user", "item", "rating", "timestamp"), names, strict=False))
-    return read_interactions(columns, find_roles(columns, given))
+    return columns
 
 
-def _census(part: Any, names: list) -> Census:
-    """The distinct users and items of a partition, with their counts."""
-    coded = _rows_of(part, names[:2])[:2]
-    return [(distinct, count_keys(codes, distinct.size)) for codes, distinct in coded]
+def _read(part: Any, names: dict[str, str], **options: Any) -> Interactions:
+    columns = _columns_of(part)
+    rows = read_interactions(columns, find_roles(columns, names), **options)
+    if "count" in names and rows.values is not None and not (is_event := rows.values > 0).all():
+        times = None if rows.timestamps is None else rows.timestamps[is_event]
+        keys = rows.users.take(is_event), rows.items.take(is_event)
+        return Interactions(*keys, rows.values[is_event], times, 0, rows.id_columns)
+    return rows
+
+
+def _census(part: Any, read: Reader) -> Census:
+    return [(ids, count_keys(codes, ids.size)) for codes, ids in read(part)[:2]]
 
 
 def _merge_censuses(*censuses: Census) -> Census:
     sides = []
-    for side in zip(*censuses, strict=True):
+    # An empty partition cannot tell whether ids are integers or strings.
+    filled = [census for census in censuses if census[0][0].size] or censuses
+    for side in zip(*filled, strict=True):
         ids, counts = map(np.concatenate, zip(*side, strict=True))
         codes, distinct = encode(ids, "ids")
         sides.append((distinct, np.bincount(codes, counts, distinct.size).astype(np.int64)))
     return sides
 
 
-def _cut_by_user(part: Any, names: list, indexes: list[IdIndex], edges: list[int]) -> list:
-    users, items, values, times, *_ = _rows_of(part, names)
-    columns = [indexes[0].find(users.ids)[users.codes], indexes[1].find(items.ids)[items.codes]]
-    columns += [as_values(values, str(names[2])), *([] if times is None else [times])]
-    blocks = np.searchsorted(edges[1:-1], columns[0], "right").astype(np.uint16)
+def _cut_by_user(part: Any, read: Reader, indexes: list[IdIndex], edges: list[int]) -> list:
+    """For each block: the user codes, item codes, values and times of the partition's rows."""
+    users, items, values, times, *_ = read(part)
+    codes = indexes[0].find(users.ids)[users.codes], indexes[1].find(items.ids)[items.codes]
+    blocks = np.searchsorted(edges[1:-1], codes[0], "right").astype(np.uint16)
     order = np.argsort(blocks, kind="stable")
     cuts = np.cumsum(np.bincount(blocks, minlength=len(edges) - 1))[:-1]
-    return [[column[rows] for column in columns] for rows in np.split(order, cuts)]
+    return [
+        [None if column is None else column[rows] for column in (*codes, values, times)]
+        for rows in np.split(order, cuts)
+    ]
 
 
-def _user_block(first: int, last: int, n_items: int, *pieces: list) -> Ratings:
+def _joined(pieces: tuple) -> Any:
+    if all(piece is None for piece in pieces):
+        return None
+    if any(piece is None for piece in pieces):
+        raise ValueError("some partitions have no times at all; timestamp=False reads no times")
+    return np.concatenate(pieces)
+
+
+def _user_block(
+    kind: type[Ratings] | type[Events], first: int, last: int, n_items: int, *pieces: list
+) -> ByUser:
+    """The ratings or events of a run of users. Their ids are the codes that all blocks share."""
     filled = [piece for piece in pieces if piece[0].size]
-    users, *rest = map(np.concatenate, zip(*filled, strict=True))
-    ids = {"user_ids": np.arange(first, last), "item_ids": np.arange(n_items)}
-    return Ratings.from_codes(users - first, *rest, **ids)
+    users, items, values, times = map(_joined, zip(*filled, strict=True))
+    keys = Keys(users - first, np.arange(first, last)), Keys(items, np.arange(n_items))
+    return kind.from_interactions(Interactions(*keys, values, times, 0, None))
+
+
+class _Partitioned:
+    """Block n holds the rows of the users from `user_edges[n]` to `user_edges[n + 1]`."""
+
+    def __init__(
+        self,
+        kind: type[Ratings] | type[Events],
+        data: Any,
+        client: Client | None,
+        find: Callable[[Columns], dict[str, int]],
+        **options: Any,
+    ) -> None:
+        if isinstance(data, str | os.PathLike):
+            data = dask.dataframe.read_parquet(os.path.abspath(os.path.expanduser(data)))
+        if not isinstance(data, dask.dataframe.DataFrame):
+            raise TypeError(
+                f"{kind.noun} must be a Dask frame or a Parquet path; got {type(data).__name__}"
+            )
+        columns = _columns_of(data._meta)
+        names = {role: columns.name_of(position) for role, position in find(columns).items()}
+        self.client, self.id_columns = client or get_client(), [names["user"], names["item"]]
+        # A role that is not among the columns is the frame's index, which comes along anyway.
+        parts = data[[name for name in data.columns if str(name) in names.values()]].to_delayed()
+
+        untimed = {role: name for role, name in names.items() if role != "timestamp"}
+        censuses = [task(_census, part, partial(_read, names=untimed, **options)) for part in parts]
+        census = self.client.compute(merged(_merge_censuses, censuses), sync=True)
+        (user_ids, counts), (item_ids, _) = census
+        if not user_ids.size:
+            raise ValueError(f"got no {kind.noun}; at least one is needed")
+        users, order = IdIndex.sorting(user_ids, "user")
+        self.indexes = users, IdIndex.sorting(item_ids, "item")[0]
+
+        self.n_rows, n_threads = int(counts.sum()), max(sum(self.client.nthreads().values()), 1)
+        self.n_blocks = n_threads * -(-self.n_rows // (n_threads * _LARGEST_BLOCK))
+        self.user_edges = block_edges(counts[order], self.n_blocks)
+        common = (
+            partial(_read, names=names, **options),
+            shared(self.indexes),
+            shared(self.user_edges),
+        )
+        cuts = [task(_cut_by_user, part, *common) for part in parts]
+        calls = [
+            (_user_block, kind, *span, item_ids.size, *(cut[number] for cut in cuts))
+            for number, span in enumerate(pairwise(self.user_edges))
+        ]
+        self.blocks = spread_over(self.client, calls)
+
+
+class PartitionedEvents(_Partitioned):
+    """The result of `partition_events`. This process holds only the ids."""
+
+    def __len__(self) -> int:
+        return self.n_rows
 
 
 def _describe(block: Ratings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -113,102 +186,101 @@ def _item_block(n_items: int, *pieces: tuple) -> SparseRows:
     return group(items, np.arange(n_items), users, values)
 
 
-class PartitionedRatings:
+class PartitionedRatings(_Partitioned):
     """The result of `partition_ratings`. This process holds only the ids and their counts.
 
-    Pairs are (users, items). Block n of a side holds the standardised ratings of its rows from
-    `edges[n]` to `edges[n + 1]`.
+    Attributes
+    ----------
+    n_replaced : int
+        How many of the given ratings gave way to a later one for the same pair.
     """
 
-    def __init__(self, client: Client, frame: Any, names: list) -> None:
-        self.client, self.id_columns = client, names[:2]
-        parts = frame[[name for name in names if name in frame.columns]].to_delayed()
-        census = merged(_merge_censuses, [task(_census, part, names) for part in parts])
-        (user_ids, given_counts), (item_ids, _) = client.compute(census, sync=True)
-        if not user_ids.size:
-            raise ValueError("got no ratings; at least one is needed")
-        users, order = IdIndex.sorting(user_ids, "user")
-        self.indexes = users, IdIndex.sorting(item_ids, "item")[0]
-
-        n_given, n_threads = int(given_counts.sum()), max(sum(client.nthreads().values()), 1)
-        n_blocks = n_threads * -(-n_given // (n_threads * _LARGEST_BLOCK))
-        user_edges = block_edges(given_counts[order], n_blocks)
-        self.blocks = self._gather_users(parts, names, user_edges)
-        described = [task(_describe, block) for block in self.blocks]
-        user_counts, item_counts, summaries = zip(
-            *client.compute(described, sync=True), strict=True
-        )
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(Ratings, *args, **options)
+        described = self.client.compute([task(_describe, each) for each in self.blocks], sync=True)
+        user_counts, item_counts, summaries = zip(*described, strict=True)
         self.counts = np.concatenate(user_counts), np.sum(item_counts, axis=0)
         self.scale = Scale.of(np.concatenate(summaries))
-        self.n_replaced = n_given - len(self)
-
-        self.edges = user_edges, block_edges(self.counts[1], n_blocks)
-
-    def _gather_users(self, parts: list, names: list, edges: list[int]) -> list[Future]:
-        common, n_items = (shared(self.indexes), shared(edges)), len(self.indexes[1])
-        cut = [task(_cut_by_user, part, names, *common) for part in parts]
-        spans = enumerate(pairwise(edges))
-        return spread_over(
-            self.client, [(_user_block, *s, n_items, *(c[n] for c in cut)) for n, s in spans]
-        )
+        self.n_replaced = self.n_rows - len(self)
+        self.edges = self.user_edges, block_edges(self.counts[1], self.n_blocks)
 
     @cached_property
     def by_user(self) -> list[Future]:
+        """The blocks, standardised."""
         return spread_over(self.client, [(_standardised, each, self.scale) for each in self.blocks])
 
     @cached_property
     def by_item(self) -> list[Future]:
+        """The same ratings in blocks of whole items."""
         firsts, edges = self.edges
-        cut = [task(_cut_by_item, *each, edges) for each in zip(self.by_user, firsts, strict=False)]
-        sizes = enumerate(np.diff(edges))
-        return spread_over(
-            self.client, [(_item_block, size, *(c[n] for c in cut)) for n, size in sizes]
-        )
+        cuts = [
+            task(_cut_by_item, *each, edges) for each in zip(self.by_user, firsts, strict=False)
+        ]
+        calls = [
+            (_item_block, size, *(cut[number] for cut in cuts))
+            for number, size in enumerate(np.diff(edges))
+        ]
+        return spread_over(self.client, calls)
 
     def __len__(self) -> int:
         return int(self.counts[0].sum())
-
-
-def partition_by_user(
-    ratings: Any,
-    client: Client | None,
-    user: Any = None,
-    item: Any = None,
-    rating: Any = None,
-    timestamp: Any = None,
-) -> PartitionedRatings:
-    """The half of `partition_ratings` that lists need."""
-    if isinstance(ratings, PartitionedRatings):
-        return ratings
-    if isinstance(ratings, str | os.PathLike):
-        ratings = dask.dataframe.read_parquet(os.path.abspath(ratings))
-    if not isinstance(ratings, dask.dataframe.DataFrame):
-        raise TypeError(
-            f"ratings must be a Dask frame or a Parquet path; got {type(ratings).__name__}"
-        )
-    columns = as_columns(ratings._meta)
-    assert columns is not None
-    given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
-    at = find_roles(columns, given)
-    names = [columns.name_of(at[role]) for role in given if role in at]
-    return PartitionedRatings(client or get_client(), ratings, names)
 
 
 def partition_ratings(
     ratings: Any,
     client: Client | None = None,
     *,
-    user: Any = None,
-    item: Any = None,
-    rating: Any = None,
-    timestamp: Any = None,
+    user: Column | None = None,
+    item: Column | None = None,
+    rating: Column | None = None,
+    timestamp: Column | None = None,
+    missing: float | None = None,
+    skip_blank: bool = False,
 ) -> PartitionedRatings:
-    """Spread a Dask frame of ratings, or a Parquet file or folder, over the cluster's workers.
+    """Spread ratings over a cluster's workers.
 
-    Columns are found, and repeated pairs settled, as by `Ratings.from_frame`. The result serves
-    any number of calls of `fit_recommender` and `recommend_to_parquet`.
+    Parameters
+    ----------
+    ratings : Dask frame, or the path of a Parquet file or folder
+    client : distributed.Client, optional
+        By default the current one.
+    user, item, rating, timestamp, missing, skip_blank
+        As for `Ratings.from_frame`, which also says how repeated pairs are settled.
+
+    Returns
+    -------
+    PartitionedRatings
+        It serves any number of calls of `fit_recommender` and `recommend_to_parquet`.
     """
-    parts = partition_by_user(ratings, client, user, item, rating, timestamp)
-    for block in parts.by_item:
-        block.exception()  # waits; Dask's own `wait` needs the client to be the default one
-    return parts
+    given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
+    hint = ". For clicks or purchases, which have no ratings, call partition_events"
+    find = partial(find_roles, given=given, hint=hint)
+    return PartitionedRatings(ratings, client, find, missing=missing, skip_blank=skip_blank)
+
+
+def partition_events(
+    events: Any,
+    client: Client | None = None,
+    *,
+    user: Column | None = None,
+    item: Column | None = None,
+    timestamp: Column | None = None,
+    count: Column | None = None,
+) -> PartitionedEvents:
+    """Spread clicks, purchases or plays over a cluster's workers.
+
+    Parameters
+    ----------
+    events : Dask frame, or the path of a Parquet file or folder
+    client : distributed.Client, optional
+        By default the current one.
+    user, item, timestamp, count
+        As for `Events.from_frame`, which also says which rows are skipped.
+
+    Returns
+    -------
+    PartitionedEvents
+        It serves any number of calls of `fit_recommender` and `recommend_to_parquet`.
+    """
+    find = partial(find_event_roles, user=user, item=item, timestamp=timestamp, count=count)
+    return PartitionedEvents(Events, events, client, find, skip_blank=True)

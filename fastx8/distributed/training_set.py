@@ -65,6 +65,8 @@ class ClusterTrainingSet(TrainingSet):
         self._unscanned: dict[int, Link] = {}
         self._scans: dict[int, tuple[Link, Step]] = {}
         self._blocks = [ratings.by_user, ratings.by_item]
+        for block in ratings.by_item:
+            block.exception()  # waits; Dask's own `wait` needs the client to be the default one
 
     def solve(
         self,

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from fastx8.inputs import Ratings
+from fastx8.inputs import ByUser
 
 # "Popular now" halves an event's weight each time this share of all events has followed it.
 _HALF_LIFE = 0.02
 
 
-def popular(train: Ratings) -> np.ndarray:
+def popular(train: ByUser) -> np.ndarray:
     """The item codes, most often chosen first."""
     return np.argsort(-train.item_counts, kind="stable")
 
 
-def popular_now(train: Ratings) -> np.ndarray | None:
+def popular_now(train: ByUser) -> np.ndarray | None:
     """The item codes, most often chosen of late first; None without times."""
     times = train.timestamps
     if times is None:
@@ -25,7 +25,7 @@ def popular_now(train: Ratings) -> np.ndarray | None:
     return np.argsort(-np.bincount(train.item_codes[order], weights, train.n_items), kind="stable")
 
 
-def same_for_all(order: np.ndarray, n: int, users: np.ndarray, seen: Ratings | None) -> np.ndarray:
+def same_for_all(order: np.ndarray, n: int, users: np.ndarray, seen: ByUser | None) -> np.ndarray:
     """(n_users, n): the first items of `order` that each user has not `seen`, and then -1."""
     places = np.tile(np.arange(n), (users.size, 1))
     if seen is not None:

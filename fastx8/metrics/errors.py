@@ -114,7 +114,7 @@ def cross_validate(
     copy = type(recommender)(**recommender.get_params()).set_params(rank_by="rating")
     folds = [
         rating_errors(copy.fit(train), test)
-        for train, test in k_folds(ratings, n_folds, random_state)
+        for train, test in k_folds(check_ratings(ratings), n_folds, random_state)
     ]
     rmse, mae = np.mean([(fold.rmse, fold.mae) for fold in folds], axis=0).tolist()
     return CrossValidation(rmse, mae, folds)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastx8.inputs import Ratings
+from fastx8.inputs import ByUser
 
 
-def holds(data: Ratings, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+def holds(data: ByUser, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """Whether `data` has each pair of a user and an item, given as its codes or -1."""
     starts, stops = data.by_user.offsets[users], data.by_user.offsets[users + 1]
     stops[users < 0] = 0
@@ -19,7 +19,7 @@ def holds(data: Ratings, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     return (starts < ends) & (partners.take(starts, mode="clip") == items)
 
 
-def also_in(train: Ratings, test: Ratings) -> np.ndarray:
+def also_in(train: ByUser, test: ByUser) -> np.ndarray:
     """Whether each pair of `test` is in `train` too."""
     users = train.user_index.find(test.user_ids)[test.user_codes]
     return holds(train, users, train.item_index.find(test.item_ids)[test.item_codes])

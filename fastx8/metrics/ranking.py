@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._base.checks import check_flag, check_integer, check_number
-from fastx8.inputs import Ratings, check_ratings
+from fastx8.inputs import ByUser, Events, Ratings
 from fastx8.metrics.baselines import popular, popular_now, same_for_all
 from fastx8.metrics.overlap import also_in, holds
+from fastx8.metrics.splits import check_data
 from fastx8.recommend import Recommender
 
 _BATCH_ENTRIES = 2**20
@@ -42,13 +43,13 @@ class RankingScores(NamedTuple):
     Attributes
     ----------
     model, popular : ListScores
-        Of the model's lists, and of listing the items with the most training ratings.
+        Of the model's lists, and of listing the items that most users had in training.
     n_users : int
         The users with a relevant test item, over whom the scores are averaged.
-    relevant : float
-        The least rating that made a hit.
+    relevant : float or None
+        The least rating that made a hit; None for events.
     popular_now : ListScores or None
-        Of listing the items with the most recent ratings; None if training had no times.
+        Of listing those that most had of late; None if training had no times.
     n_new_users : int
         Those of `n_users` that training lacked. They got the general list.
     n_trained : int
@@ -58,13 +59,13 @@ class RankingScores(NamedTuple):
     model: ListScores
     popular: ListScores
     n_users: int
-    relevant: float
+    relevant: float | None
     popular_now: ListScores | None
     n_new_users: int
     n_trained: int
 
 
-def score_lists(batches: Iterable[Entries], liked: Ratings, n: int, n_items: int) -> ListScores:
+def score_lists(batches: Iterable[Entries], liked: ByUser, n: int, n_items: int) -> ListScores:
     """Score lists of up to `n` for the users of `liked`, whose items are the relevant ones."""
     hits, gains, shown = np.zeros(liked.n_users), np.zeros(liked.n_users), set()
     for user_ids, item_ids, ranks in batches:
@@ -88,7 +89,7 @@ def _usual_threshold(ratings: np.ndarray) -> float:
 
 
 def _baseline_lists(
-    order: np.ndarray, train: Ratings, users: np.ndarray, n: int, include_rated: bool
+    order: np.ndarray, train: ByUser, users: np.ndarray, n: int, include_rated: bool
 ) -> Iterator[Entries]:
     n = min(n, order.size)
     size = max(_BATCH_ENTRIES // n, 1)
@@ -100,7 +101,7 @@ def _baseline_lists(
 
 def ranking_scores(
     recommender: Recommender,
-    test: Ratings,
+    test: Ratings | Events,
     n: int = 10,
     relevant: float | None = None,
     *,
@@ -112,7 +113,8 @@ def ranking_scores(
     ----------
     recommender : Recommender
         Fitted on one machine.
-    test : Ratings
+    test : Ratings or Events
+        Every test event is a hit.
     n : int
         The length of each list.
     relevant : float, optional
@@ -133,14 +135,20 @@ def ranking_scores(
     >>> ranking_scores(fx.Recommender().fit(train), test).relevant
     4.0
     """
-    train, n = recommender.ratings_, check_integer("n", n)
+    train, n = recommender.history_, check_integer("n", n)
     include_rated = check_flag("include_rated", include_rated)
-    if relevant is None:
-        relevant = _usual_threshold(train.values)
-    relevant = check_number("relevant", relevant)
-    is_hit = check_ratings(test, "test").values >= np.float64(relevant)
-    if not is_hit.any():
-        raise ValueError(f"no test rating reaches relevant={relevant:g}; pass a lower value")
+    if isinstance(test := check_data(test, "test"), Events):
+        if relevant is not None:
+            raise ValueError("every test event is a hit, so leave out relevant=")
+        test = test.merged()
+        is_hit = np.ones(len(test), bool)
+    else:
+        if relevant is None:
+            relevant = _usual_threshold((train if isinstance(train, Ratings) else test).values)
+        relevant = check_number("relevant", relevant)
+        is_hit = test.values >= np.float64(relevant)
+        if not is_hit.any():
+            raise ValueError(f"no test rating reaches relevant={relevant:g}; pass a lower value")
     is_trained = is_hit & also_in(train, test) & (not include_rated)
     if (is_hit == is_trained).all():
         raise ValueError(

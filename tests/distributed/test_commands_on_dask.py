@@ -8,6 +8,7 @@ import pytest
 
 import fastx8 as fx
 from fastx8.cli import main
+from fastx8.recommend import with_history
 from tests.support import ROOT
 
 
@@ -50,8 +51,19 @@ def test_ratings_fit_and_recommend(run, monkeypatch):
     predicted = fx.load("m.fx8").predict(ratings)
     np.testing.assert_allclose(predicted, local.predict(ratings), atol=1e-2)
     rows = pl.read_parquet("top.parquet/*.parquet").sort("user", "rank")
-    assert np.mean(rows["item"].to_numpy() == local.recommend(n=3, exclude=[7]).item) > 0.98
+    expected = with_history(fx.load("m.fx8"), ratings).recommend(n=3, exclude=[7])
+    assert rows["item"].to_list() == expected.item.tolist()
     assert run("ratings recommend m.fx8 -o other.parquet") == 2
 
     monkeypatch.setattr("sys.stdin", io.StringIO("5\n"))
     assert main(["ratings", "ask", "m.fx8"]) == 0
+
+
+def test_events_fit_and_recommend(run):
+    pl.read_parquet("ratings/*").select(pl.nth(0, 1)).write_parquet("clicks.parquet")
+    assert run("ratings fit clicks.parquet -o m.fx8") == 0
+    assert run("ratings recommend m.fx8 --ratings clicks.parquet -n 3 -o top.parquet") == 0
+    rows = pl.read_parquet("top.parquet/*.parquet")
+    expected = with_history(fx.load("m.fx8"), fx.read_events("clicks.parquet")).recommend(n=3)
+    assert rows.equals(expected.to_polars())
+    assert run("ratings fit clicks.parquet -o m.fx8 --separator ;") == 1

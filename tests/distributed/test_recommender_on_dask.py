@@ -164,12 +164,56 @@ def test_the_fit_goes_on_without_a_paused_or_retired_worker(cluster, client, lea
     np.testing.assert_equal(found._to_state(), expected._to_state())
 
 
+def test_the_user_may_be_the_index_of_a_parquet_file(client, tmp_path):
+    TRAIN.set_index("userId").to_parquet(tmp_path / "ratings.parquet")
+    model = fx.Recommender("als", "rating", n_iter=2)
+    found = fx.distributed.fit_recommender(model, tmp_path / "ratings.parquet").predict(TEST)
+    np.testing.assert_allclose(found, model.fit(TRAIN).predict(TEST), atol=1e-4)
+
+
+def test_rows_that_are_not_rated_can_be_skipped(client):
+    frame = TRAIN.assign(stars=TRAIN.stars.where(TRAIN.movie != "0007", -1))
+    parts = fx.distributed.partition_ratings(lazy(frame), missing=-1)
+    expected = fx.Ratings.from_frame(frame, missing=-1)
+    assert (len(parts), len(parts.indexes[1])) == (len(expected), expected.n_items)
+    with pytest.raises(ValueError, match="already partitioned, so leave out rating="):
+        fx.distributed.fit_recommender(fx.Recommender(), parts, rating="stars")
+
+
+@pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "time", "quantity"]])
+def test_events_are_listed_as_well_as_on_one_machine(client, columns, tmp_path):
+    train, test = fx.metrics.time_split(
+        fx.Events.from_arrays(*fx.datasets.make_events(1500, 400, 40_000))
+    )
+    quantities = np.random.default_rng(0).choice([-1, 1, 1, 1, 3], len(train))
+    frame = pd.DataFrame(
+        {"user": train.users, "item": train.items, "time": train.timestamps, "quantity": quantities}
+    ).sample(frac=1, random_state=0)[columns]
+    events, parts = fx.Events.from_frame(frame), fx.distributed.partition_events(lazy(frame))
+    assert len(parts) == len(events)
+    assert max(client.gather(client.map(len, parts.blocks))) < 0.6 * len(events)
+    local, spread = fx.Recommender().fit(events), fx.Recommender()
+    fx.distributed.fit_recommender(spread, parts)
+    np.testing.assert_array_equal(spread.item_counts_, local.item_counts_)
+    ndcgs = [
+        fx.metrics.ranking_scores(model, test).model.ndcg
+        for model in (with_history(spread, events), local)
+    ]
+    assert ndcgs[0] > 0.98 * ndcgs[1]
+    fx.distributed.recommend_to_parquet(spread, lazy(frame), tmp_path, 3)
+    np.testing.assert_equal(
+        written(tmp_path), with_history(spread, events).recommend(n=3).to_dict()
+    )
+
+
 def test_bad_input_is_named(client):
     fit = fx.distributed.fit_recommender
     with pytest.raises(ValueError, match="must be 'bayes' or 'als'"):
         fit(fx.Recommender("sgd"), lazy(TRAIN))
     with pytest.raises(TypeError, match="Dask frame or a Parquet path"):
         fit(fx.Recommender(), TRAIN)
+    with pytest.raises(ValueError, match=r"no rating column.*call partition_events"):
+        fit(fx.Recommender(), lazy(TRAIN[["userId", "movie"]]))
     with pytest.raises(ValueError, match="no ratings"):
         fit(fx.Recommender(), lazy(TRAIN)[lazy(TRAIN).stars > 9])
     with pytest.raises(ValueError, match="'stars' has a missing value"):
