@@ -45,6 +45,29 @@ def test_read_table(case, small, tmp_path, suffix, shape):
     assert np.allclose(table.X, case.peer("pandas", lambda: read(path).to_numpy()))
 
 
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_read_a_long_table(case, small, tmp_path, suffix):
+    n_minutes, path = 5 if small else 2500, tmp_path / f"long.{suffix}"
+    minutes = np.datetime64("2024-01-01T00:00") + np.arange(n_minutes)
+    keys = {"time": minutes.astype(str), "host": [f"web-{n:02}" for n in range(40)]}
+    keys["metric"] = [f"m{n}" for n in range(10)]
+    long = pd.MultiIndex.from_product(keys.values(), names=keys).to_frame(index=False)
+    long["value"] = np.random.default_rng(0).normal(50, 9, len(long)).round(4)
+    (pl.DataFrame.write_csv if suffix == "csv" else pl.DataFrame.write_ndjson)(
+        pl.from_pandas(long), path
+    )
+
+    def pivoted():
+        frame = pd.read_csv(path) if suffix == "csv" else pd.read_json(path, lines=True)
+        frame["time"] = pd.to_datetime(frame["time"])
+        return frame.pivot(index=["time", "host"], columns="metric", values="value")
+
+    work = f"`read_table`, a long table of {len(long):,} readings in {suffix}"
+    table, wide = case.time(work, lambda: fx.read_table(path)), case.peer("pandas", pivoted)
+    assert np.allclose(table.X, wide)
+    assert np.array_equal(table.times, wide.index.get_level_values("time"))
+
+
 @pytest.mark.parametrize("n_items", [100, 10_000, 1_000_000])
 def test_read_items(case, small, tmp_path, n_items):
     titles, path = fx.datasets.make_titles(100 if small else n_items), tmp_path / "movies.csv"

@@ -27,7 +27,7 @@ GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n")
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 LABEL_WORDS = TRUTHS | {"anomaly": 1, "anomalous": 1, "outlier": 1, "normal": 0, "ok": 0}
 # These two are patterns for both Python and Arrow.
-FLOAT = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf|infinity|nan)"
+FLOAT = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf|infinity|nan)"
 # Unlike 1,234, these cannot be read as thousands.
 DECIMAL_COMMA = r"[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?"
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0+)?")

@@ -23,7 +23,7 @@ DATE = (
 )
 CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?"
 _TIME = re.compile(rf"{DATE}.*|{CLOCK}(?: ?[a-z]{{1,5}}| ?[-+][\d:]+)?", re.I)
-_NUMBER = re.compile(r"[-+]?\d+[.,]?\d*(e[-+]?\d+)?", re.I)
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?", re.I)
 _PARTS = (
     r"(?is)^(?P<date>.*?)(?:(?:^|[ T_,:]+)(?P<hour>\d\d?):(?P<minute>\d\d?)"
     r"(?::(?P<second>\d\d?(?:[.,]\d+)?))? ?(?P<half>[AP]M)?"

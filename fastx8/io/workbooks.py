@@ -14,7 +14,7 @@ from fastx8.io.files import File
 
 # Calamine lays out every cell between a sheet's corners, filled or not.
 MAX_EMPTY_CELLS = 10**7
-_ADDRESS = re.compile(rb"""\br=["']([A-Za-z]+)([0-9]{1,10})["'][^<>/]*>""")
+_ADDRESS = re.compile(rb"""\br=["']([A-Za-z]+)([0-9]{1,10})["'][^<>/]{0,999}>""")
 
 
 def sheet_as_text(file: File) -> pa.Buffer:
