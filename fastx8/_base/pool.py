@@ -1,5 +1,6 @@
 """Python threads for work that releases the GIL, such as decoding and copying columns."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -18,5 +19,20 @@ def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task], n_cells: i
     n_threads = min(thread_count(), len(tasks))
     if n_cells < _THREADED_CELLS or n_threads < 2:
         return list(map(work, tasks))
-    with ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(work, tasks))
+    results: dict[int, Result] = {}
+    queue = enumerate(tasks)
+
+    def drain() -> None:
+        try:
+            for number, task in queue:
+                results[number] = work(task)
+        finally:
+            deque(queue, 0)  # after an error, the other threads stop too
+
+    # This thread works too: a new one must first fill a memory pool of its own.
+    with ThreadPoolExecutor(n_threads - 1) as pool:
+        helpers = [pool.submit(drain) for _ in range(n_threads - 1)]
+        drain()
+        for helper in helpers:
+            helper.result()
+    return [results[number] for number in range(len(tasks))]

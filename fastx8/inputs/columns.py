@@ -29,6 +29,7 @@ from fastx8.inputs.names import plain
 Column = str | int
 
 HEAD_ROWS = 100
+_BATCH_CELLS = 2**16
 
 
 class MissingColumnError(ValueError):
@@ -92,12 +93,19 @@ class Columns:
         """Numeric columns as (n_rows, len(positions)), by the rules of `to_numpy`."""
         gathered = np.empty((len(positions), self.n_rows), dtype)
 
-        def copy(places: range) -> None:
-            for place in places:
-                to_numpy(self.cells(positions[place]), dtype, fill, gathered[place])
+        def copy(start: int) -> None:
+            batch = [self.cells(position) for position in positions[start : start + step]]
+            targets = gathered[start : start + step]
+            # Short columns are converted many at a time, or Python would take longer than that.
+            if step > 1 and self.n_rows and all(cells.type == double for cells in batch):
+                joined = pa.concat_arrays([chunk for cells in batch for chunk in cells.chunks])
+                to_numpy(joined, dtype, fill, targets.ravel())
+            else:
+                for cells, target in zip(batch, targets, strict=True):
+                    to_numpy(cells, dtype, fill, target)
 
-        places = range(len(positions))
-        in_threads(copy, [places[start::16] for start in places[:16]], gathered.size)
+        step, double = max(_BATCH_CELLS // max(self.n_rows, 1), 1), pa.float64()
+        in_threads(copy, range(0, len(positions), step), gathered.size)
         return gathered.T
 
     def floats(self, positions: Sequence[int]) -> np.ndarray:

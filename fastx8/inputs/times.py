@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastx8._base.lazy import pa, pc
-from fastx8.inputs.arrow import as_cells, as_text, dictionary_of, distinct, matches, to_numpy
+from fastx8.inputs.arrow import (
+    as_cells,
+    as_text,
+    dictionary_of,
+    distinct,
+    is_string,
+    matches,
+    to_numpy,
+)
 from fastx8.inputs.cells import GAPS, are_gaps, parse_floats
 from fastx8.inputs.columns import Columns
 
@@ -128,7 +136,7 @@ def read_times(columns: Columns, positions: Sequence[int], day_first: bool | Non
     if clock:
         dates, clocks = (as_text(columns.cells(position)) for position in positions)
         space = as_cells(np.array([" "]))[0]
-        texts = pc.utf8_trim_whitespace(pc.binary_join_element_wise(dates, clocks, space))
+        texts = pc.binary_join_element_wise(dates, clocks, space)
         return _from_text(columns, position, texts, day_first)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         moments = columns.cells(position).cast(pa.timestamp("us"), safe=False)
@@ -142,7 +150,10 @@ def read_times(columns: Columns, positions: Sequence[int], day_first: bool | Non
         numbers, unread = parse_floats(columns, columns.cells(position), {})
         columns.refuse(position, unread, "time", _HINT)
         return Times(numbers)
-    return _from_text(columns, position, as_text(columns.cells(position)), day_first)
+    cells = columns.cells(position)
+    return _from_text(
+        columns, position, cells if is_string(cells.type) else as_text(cells), day_first
+    )
 
 
 def _as_datetimes(moments: pa.ChunkedArray) -> np.ndarray:
@@ -160,6 +171,7 @@ def _from_text(
             return Times(moments, _zone_name(_offset_of(*last) or 0) if last else None)
 
     codes, values = dictionary_of(texts)
+    values = as_text(values)
     is_gap = are_gaps(columns, values)
     values = pc.replace_substring_regex(values, r"(?i)(\dT\d\d)(\d\d)(\d\d)", r"\1:\2:\3")
     day, *clock, half, zone, year = pc.extract_regex(values, _PARTS).flatten()

@@ -15,11 +15,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
-import numpy as np
-
 from fastx8._base.lazy import pa
 from fastx8.inputs import Columns, MissingColumnError
 from fastx8.io.options import TAKEN_BY, FileOptions, check_options
+from fastx8.io.scans import is_ascii
 
 StrPath = str | os.PathLike[str]
 AnyColumns = TypeVar("AnyColumns", bound=Columns)
@@ -229,7 +228,7 @@ def in_utf_8(file: File, content: pa.Buffer) -> pa.Buffer:
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise file.error(f"this is not {encoding!r} text", f"line {line}") from None
-    elif np.frombuffer(content, np.uint8).max(initial=0) < 128:  # nothing to decode
+    elif is_ascii(content):  # nothing to decode
         return content
     else:
         from bs4 import UnicodeDammit

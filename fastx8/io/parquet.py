@@ -19,7 +19,7 @@ from fastx8.io.files import File
 
 _OPEN_FILES = 16
 # A thread's task is about this many cells: enough to outweigh its cost in Python.
-_TASK_CELLS = 2**18
+_TASK_CELLS = 2**16
 
 
 class _RowGroup(NamedTuple):

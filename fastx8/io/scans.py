@@ -1,4 +1,4 @@
-"""Quick looks at all the bytes of a text, for spellings that Arrow would misread in silence."""
+"""Quick looks at all the bytes of a text, mostly for spellings that Arrow would misread."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ _SCAN_BYTES = 2**19
 
 def has_byte(content: pa.Buffer, character: str) -> bool:
     return _any_block(content, lambda block: ord(character) in block)
+
+
+def is_ascii(content: pa.Buffer) -> bool:
+    return not _any_block(content, lambda block: block.max() > 127)
 
 
 def has_plain_integers(content: pa.Buffer, separator: str) -> bool:
@@ -40,8 +44,7 @@ def _any_block(content: pa.Buffer, test: Callable[[np.ndarray], Any]) -> bool:
     """Whether `test` holds for some stretch of the bytes. Each overlaps the next by two."""
     text = np.frombuffer(content, np.uint8)
     blocks = [text[start : start + _SCAN_BYTES + 2] for start in range(0, text.size, _SCAN_BYTES)]
-    shares = [blocks[start::8] for start in range(8)]
-    return any(in_threads(lambda share: any(map(test, share)), shares, text.size // 16))
+    return any(in_threads(test, blocks, text.size // 16))
 
 
 def _has_odd_integer(block: np.ndarray) -> bool:
