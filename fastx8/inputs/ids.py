@@ -47,6 +47,11 @@ class Keys(NamedTuple):
 
 def as_ids(values: Any, name: str) -> np.ndarray:
     """A flat array of int32, int64 or str objects. Whole floats count as integers."""
+    if type(values) is np.ndarray and values.dtype == np.int64 and values.strides == (8,):
+        return values
+    if type(values) is list and set(map(type, values)) == {int}:
+        with suppress(OverflowError):
+            return np.array(values, np.int64)
     # NumPy would turn a list that mixes 7 and "a" into strings without a word.
     ids = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
     if ids.ndim != 1:

@@ -16,12 +16,12 @@ def likeliest_users(model: Model, item: int, n: int, include_rated: bool) -> Lik
     catalogue, scores = blend.catalogue_of(np.array([item])), np.empty(ids.size)
     for first in range(0, ids.size, _BATCH_USERS):
         codes = np.arange(first, min(first + _BATCH_USERS, ids.size), dtype=np.int32)
-        people = model.people(codes)
+        queries = model.queries(codes)
         each = np.arange(codes.size + 1), np.full(codes.size, item, np.int32)
-        scores[codes] = score_candidates(catalogue, blend.parts, blend.queries(people), *each)
+        scores[codes] = score_candidates(catalogue, blend.parts, queries, *each)
         if not include_rated:
-            rows = people.profiles.rows
-            scores[codes[rows.owners()[rows.partners == item]]] = -np.inf
+            entries = np.flatnonzero(queries.history == item)
+            scores[codes[queries.offsets.searchsorted(entries, "right") - 1]] = -np.inf
     best = np.argsort(-scores, kind="stable")[:n]
     best = best[np.isfinite(scores[best])]
     return LikelyUsers(ids[best], np.arange(1, best.size + 1, dtype=np.int32), scores[best])

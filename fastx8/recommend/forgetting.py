@@ -1,7 +1,5 @@
 """Removing users, items and single entries from a model, without a full fit."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fastx8._base.checks import read_only
@@ -9,27 +7,10 @@ from fastx8._kernels.ratings.grouping import count_keys, offsets_from
 from fastx8.inputs import IdIndex
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.model import Model, factor_signals
-from fastx8.recommend.rating_model import RatingModel
+from fastx8.recommend.rating_update import forgotten_rating_model
 from fastx8.recommend.relevance import Relevance
-from fastx8.recommend.signals.history import History, grade
+from fastx8.recommend.signals.history import grade
 from fastx8.recommend.signals.rating import scale_of
-
-
-def _rating_model(
-    old: RatingModel,
-    sources: list[np.ndarray],
-    counts: tuple,
-    history: History,
-    changed: np.ndarray,
-) -> RatingModel:
-    pairs = zip(old.unseen_shifts, sources, strict=True)
-    shifts = tuple(own[np.append(kept, -1)] for own, kept in pairs)
-    factorisation = old.factorisation.renumbered(sources)
-    model = replace(old, factorisation=factorisation, counts=counts, unseen_shifts=shifts)
-    for user in changed.tolist():
-        _, items, values, _ = history.between(user, user + 1)
-        model.users.vectors[user] = model.fold_in(items, model.scale.standardise(values)).vectors
-    return model
 
 
 def forgotten(
@@ -63,12 +44,14 @@ def forgotten(
     rating = relevance = None
     if model.rating is not None:
         changed = np.flatnonzero(np.isin(sources[USERS], owners[is_named]))
-        rating = _rating_model(model.rating, sources, counts, history, changed)
+        rating = forgotten_rating_model(
+            model.rating, sources, counts, changed, history.rows.take(changed)
+        )
         if model.relevance is not None:
             relevance = Relevance(model.relevance.factorisation.renumbered(sources), counts[ITEMS])
             for user in changed.tolist():
                 _, own, values, _ = history.between(user, user + 1)
-                row = relevance.fold_in(own, grade(rating.scale.standardise(values)))
+                row = relevance.fold_in(own, grade(values, rating.scale))
                 relevance.factorisation.sides[USERS].vectors[user] = row.vectors
     signals, scale = factor_signals(rating, relevance), scale_of(rating)
     ranking = model.ranking.updated(sources[ITEMS], signals, history, scale, sources[ITEMS][:0])

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._base.checks import check_flag, check_integer, check_number, read_only, require_memory
+from fastx8._base.checks import check_flag, check_integer, check_number, require_memory
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8._kernels.runtime import thread_limit
-from fastx8._kernels.signals.top_n import Queries, select_top
+from fastx8._kernels.signals.keys import Listed
+from fastx8._kernels.signals.queries import Queries
+from fastx8._kernels.signals.top_n import select_top
 from fastx8.inputs import IdIndex
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.item_filter import ItemFilter, is_one_id, listed_ids
 from fastx8.recommend.model import Model
 from fastx8.recommend.newcomer import read_picks
-from fastx8.recommend.ranking.blend import People
 from fastx8.recommend.ranking.reasons import strongest_causes
 from fastx8.recommend.ranking.selection import select_by_quota, select_candidates
 from fastx8.recommend.results import Recommendations, SimilarItems
@@ -35,10 +36,13 @@ def _rows(own: list[np.ndarray]) -> SparseRows:
     return SparseRows.of(offsets_from(np.array([row.size for row in own], int)), items, items)
 
 
-def _beside(a: SparseRows, b: SparseRows) -> SparseRows:
-    """Each row's items of `a`, and then of `b`."""
-    items = np.insert(a.partners, a.offsets[1:].repeat(b.counts()), b.partners)
-    return SparseRows.of(a.offsets + b.offsets, items, items)
+def _beside(
+    offsets: np.ndarray, items: np.ndarray, more: SparseRows
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's items, and then those of `more`."""
+    return offsets + more.offsets, np.insert(
+        items, offsets[1:].repeat(more.counts()), more.partners
+    )
 
 
 class Request:
@@ -88,7 +92,7 @@ class Request:
 
     def _codes(self, items: np.ndarray) -> np.ndarray:
         codes = self.model.indexes[ITEMS].find(items)
-        if codes.min(initial=0) < 0:
+        if -1 in codes.tolist():
             self.unknown_items.update(dict.fromkeys(items[codes < 0].tolist()))
         return codes
 
@@ -105,56 +109,52 @@ class Request:
         if self.excluded_by_user or self.candidates is not None:
             raise TypeError("among and exclude must be sequences of items here; got a mapping")
 
-    def _select(
-        self, ids: np.ndarray, queries: Queries, barred: SparseRows
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _select(self, ids: np.ndarray, queries: Queries) -> Listed:
+        barred = queries.offsets, queries.history
         if self.include_rated:
-            barred = barred._replace(
-                offsets=read_only(np.zeros(ids.size + 1, np.int64)), partners=barred.partners[:0]
-            )
+            barred = np.zeros_like(queries.offsets), queries.history[:0]
         if self.excluded.size or self.excluded_by_user:
             own = [self.excluded_by_user.get(user, self.excluded) for user in ids.tolist()]
-            barred = _beside(barred, _rows(own))
+            barred = _beside(*barred, _rows(own))
         catalogue, quota, _ = self.shelf
         problem = catalogue, self.scorer.parts, queries
         if self.candidates is not None:
             own = [self.candidates.get(user, _NO_ITEMS) for user in ids.tolist()]
-            return select_candidates(*problem, barred, self.n, quota, _rows(own))
+            return select_candidates(
+                *problem, SparseRows(*barred, barred[1]), self.n, quota, _rows(own)
+            )
         if quota is not None:
-            return select_by_quota(*problem, barred, self.n, quota)
-        return select_top(*problem, barred[:2], self.n)
+            return select_by_quota(*problem, SparseRows(*barred, barred[1]), self.n, quota)
+        return select_top(*problem, barred, self.n)
 
     def _lists(
         self,
         ids: np.ndarray,
         codes: np.ndarray,
-        people: People,
+        queries: Queries,
         newcomer: Embeddings | None = None,
     ) -> Recommendations:
-        model, blend, item_ids = self.model, self.model.ranking.blend, self.model.indexes[ITEMS].ids
-        best, scores = self._select(ids, blend.queries(people), people.profiles.rows)
-        is_listed = best >= 0
-        (rows, places), items = is_listed.nonzero(), best[is_listed]
-        ratings = because_of = None
+        model, item_ids = self.model, self.model.indexes[ITEMS].ids
+        top, ratings, because_of = self._select(ids, queries), None, None
         if model.rating is not None:
-            ratings = model.rating.predict(codes[rows], items, newcomer)
+            ratings = model.rating.predict(codes[top.users], top.items, newcomer)
         if self.because_of:
-            causes = strongest_causes(blend, people.profiles, best)[is_listed]
+            causes = strongest_causes(model.ranking.blend, queries, top)
             because_of = item_ids[causes].astype(object)
             because_of[causes < 0] = None
         return Recommendations(
-            ids[rows],
-            item_ids[items],
-            places.astype(np.int32) + 1,
+            ids[top.users],
+            item_ids.take(top.items),
+            top.ranks,
             ratings,
-            scores[is_listed].astype(float),
+            top.scores,
             because_of,
-            ids[codes < 0].tolist(),
+            ids[codes < 0].tolist() if -1 in codes.tolist() else [],
             list(self.unknown_items),
         )
 
     def for_users(self, ids: np.ndarray, codes: np.ndarray) -> Recommendations:
-        return self._lists(ids, codes, self.model.people(codes))
+        return self._lists(ids, codes, self.model.queries(codes))
 
     def batch_size(self) -> int:
         by_time = _BATCH_PRODUCTS // max(self.shelf.catalogue.items.size * self.scorer.depth, 1)
@@ -200,19 +200,17 @@ class Request:
         ids, index = listed_ids(items, "items"), self.model.indexes[ITEMS]
         codes = known_codes(index, ids)
         require_memory(40 * ids.size * self.n, f"listing {self.n:,} items for {ids.size:,} at once")
-        best, scores = np.empty((ids.size, self.n), np.int32), np.empty((ids.size, self.n))
-        for start in range(0, ids.size, size := self.batch_size()):
-            part = slice(start, start + size)
-            queries = self.model.similarity.queries(codes[part])
-            themselves = SparseRows(queries.offsets, queries.history, queries.history)
-            best[part], scores[part] = self._select(ids[part], queries, themselves)
-        is_listed = best >= 0
-        rows, places = is_listed.nonzero()
+        parts, size = [], self.batch_size()
+        for start in range(0, max(ids.size, 1), size):
+            batch = codes[start : start + size]
+            top = self._select(ids[start : start + size], self.model.similarity.queries(batch))
+            parts.append(top._replace(users=batch[top.users]))
+        sources, similar, ranks, scores = map(np.concatenate, zip(*parts, strict=True))
         return SimilarItems(
-            None if is_one_id(items) else index.ids[codes[rows]],
-            index.ids[best[is_listed]],
-            places.astype(np.int32) + 1,
-            scores[is_listed].clip(-1, 1),
+            None if is_one_id(items) else index.ids[sources],
+            index.ids[similar],
+            ranks,
+            scores.clip(-1, 1),
             list(self.unknown_items),
         )
 

@@ -1,5 +1,6 @@
 """A fitted model. It never changes, so what is derived from it cannot go stale."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.recommend.tables import Embeddings
+from fastx8._kernels.signals.queries import Queries
 from fastx8.inputs import Events, IdIndex, Ratings
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.merging import codes_of, merge_histories
@@ -18,7 +20,7 @@ from fastx8.recommend.rating_update import updated_rating_model
 from fastx8.recommend.relevance import Relevance
 from fastx8.recommend.shelves import Shelves
 from fastx8.recommend.signals.base import Signal
-from fastx8.recommend.signals.history import History, profiles_of
+from fastx8.recommend.signals.history import History, grade
 from fastx8.recommend.signals.rating import item_factors, scale_of, signals_of
 
 
@@ -83,28 +85,35 @@ class Model:
     def similarity_shelves(self) -> Shelves:
         return Shelves(self.similarity, self.indexes[ITEMS], self.counts[ITEMS])
 
-    def people(self, codes: np.ndarray) -> People:
-        """These users, where the code -1 is someone unknown."""
+    @cached_property
+    def people(self) -> People:
         factors = {}
         if self.rating is not None:
-            factors["rating"] = self.rating.users.factors[codes]
+            factors["rating"] = self.rating.users.vectors
         if self.relevance is not None:
-            factors["relevance"] = self.relevance.users(codes)
-        return People(profiles_of(self.history.take(codes), scale_of(self.rating)), factors)
+            factors["relevance"] = self.relevance.directions(
+                self.relevance.factorisation.sides[USERS]
+            )
+        return People.of(self.history, scale_of(self.rating), factors)
 
-    def newcomer(self, history: History, is_rated: bool) -> tuple[People, Embeddings | None]:
-        """Someone with this one row of ratings or counts, and their row of the rating model."""
-        if self.rating is None:
-            return People(profiles_of(history, None), {}), None
-        scale, n_rated = self.rating.scale, history.items.size if is_rated else 0
-        profiles = profiles_of(history, scale if is_rated else None)
-        user = self.rating.fold_in(
-            history.items[:n_rated], scale.standardise(history.values[:n_rated])
-        )
-        factors = {"rating": user.factors}
+    @cached_property
+    def queries(self) -> Callable[[np.ndarray], Queries]:
+        """The function from users' codes to their queries. The code -1 is someone unknown."""
+        return self.ranking.blend.asking(self.people)
+
+    def newcomer(self, history: History, is_rated: bool) -> tuple[Queries, Embeddings | None]:
+        """The query for this one row of ratings or counts, and its row of the rating model."""
+        scale, user, factors = scale_of(self.rating) if is_rated else None, None, {}
+        if self.rating is not None:
+            n_rated = history.items.size if is_rated else 0
+            values = self.rating.scale.standardise(history.values[:n_rated])
+            user = self.rating.fold_in(history.items[:n_rated], values)
+            factors["rating"] = user.vectors
         if self.relevance is not None:
-            factors["relevance"] = self.relevance.newcomer(history.items, profiles.rows.values)
-        return People(profiles, factors), user
+            row = self.relevance.fold_in(history.items, grade(history.values, scale))
+            factors["relevance"] = self.relevance.directions(row)
+        ask = self.ranking.blend.asking(People.of(history, scale, factors))
+        return ask(np.zeros(1, np.int32)), user
 
     def with_history(self, data: Ratings | Events | None) -> "Model":
         """The same model with another history, less the entries with ids that it lacks."""

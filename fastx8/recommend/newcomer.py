@@ -20,17 +20,14 @@ def read_picks(
     mapping or a set share one moment.
     """
     if hasattr(picks, "items"):
-        given = dict(picks.items())
-        codes, is_rated = find(as_ids(list(given), "items")), rating is not None
-        values = (
-            as_values(list(given.values()), "ratings")
-            if is_rated
-            else as_counts(list(given.values()))
-        )
-        if rating is not None:
-            rating.scale.including(values, rating.n_ratings)  # refuses a stray rating
+        given, is_rated = dict(picks.items()), rating is not None
+        codes = find(as_ids(list(given), "items"))
+        if rating is None:
+            values = as_counts(list(given.values()))
+            codes[values == 0] = -1
         else:
-            codes = np.where(values > 0, codes, np.int32(-1))
+            values = as_values(list(given.values()), "ratings")
+            rating.scale.including(values, rating.n_ratings)  # refuses a stray rating
         order = codes.argsort()[np.count_nonzero(codes < 0) :]
         row = codes[order], values[order], np.zeros(order.size, np.int64)
     else:

@@ -495,10 +495,12 @@ class Recommender(Estimator):
             They add up to the `score` that `recommend` gives at `niche=0`.
         """
         model = self._fitted()
-        person = model.people(model.indexes[USERS].find([user]))
-        code = known_codes(model.indexes[ITEMS], as_ids([item], "item")).item()
+        codes = (
+            model.indexes[USERS].find([user]),
+            known_codes(model.indexes[ITEMS], as_ids([item], "item")),
+        )
         with self._threads():
-            parts = contributions(model.ranking, person, code)
+            parts = contributions(model.ranking, model.people, *codes)
         ids = model.indexes[ITEMS].ids
         return Reasons(
             np.array([name for name, _, _ in parts], object),
@@ -535,7 +537,7 @@ class Recommender(Estimator):
         model = self._fitted()
         ids, codes = find_users(model.indexes[USERS], users)
         with self._threads():
-            vectors = model.ranking.blend.queries(model.people(codes)).vectors
+            vectors = model.queries(codes).vectors
         return IndexVectors(ids, np.column_stack([vectors, np.ones(ids.size, np.float32)]))
 
     def _factors(self, side: int) -> Factors:

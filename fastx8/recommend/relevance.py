@@ -45,25 +45,21 @@ class Relevance:
     def _item_gram(self) -> np.ndarray:
         return factor_gram(self.factorisation.sides[ITEMS])
 
-    def _directions(self, factors: np.ndarray) -> np.ndarray:
-        pulled = factors + self._common
-        return pulled / np.linalg.norm(pulled, axis=1, keepdims=True).clip(1e-300)
-
-    def users(self, codes: np.ndarray) -> np.ndarray:
-        return self._directions(self.factorisation.sides[USERS].factors[codes])
+    def directions(self, users: Embeddings) -> np.ndarray:
+        """The users' rows as the ranking takes them: pulled towards everyone, and of length 1."""
+        pulled, rows = users.factors + self._common, np.zeros_like(users.vectors)
+        rows[:, :-1] = pulled / np.linalg.norm(pulled, axis=1, keepdims=True).clip(1e-300)
+        return rows
 
     def fold_in(self, items: np.ndarray, grades: np.ndarray) -> Embeddings:
         # Targets are twice the grades, as the row solve gives only the extra weight.
         return self.factorisation.fold_in(items, 2 * grades, self._item_gram)
 
-    def newcomer(self, items: np.ndarray, grades: np.ndarray) -> np.ndarray:
-        return self._directions(self.fold_in(items, grades).factors)
-
     def updated(self, merge: Merge, scale: Scale) -> "Relevance":
         model = self.factorisation.renumbered(merge.sources)
         for side in (USERS, ITEMS) * 2:
             codes, rows = merge.touched[side]
-            rows = rows.with_values(2 * grade(scale.standardise(merge.by_user.values[rows.values])))
+            rows = rows.with_values(2 * grade(merge.by_user.values[rows.values], scale))
             gram = factor_gram(model.sides[1 - side])
             model.sides[side].vectors[codes] = model.solve(side, codes, rows, gram=gram)
         return Relevance(model, merge.counts[ITEMS])

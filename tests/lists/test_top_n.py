@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.runtime import thread_limit
+from fastx8._kernels.signals.queries import Queries
 from fastx8._kernels.signals.top_n import (
-    Queries,
     pack_catalogue,
     pack_parts,
     score_candidates,
@@ -20,6 +20,10 @@ def sparse(matrix):
     return SparseRows.of(offsets, columns.astype(np.int32), matrix[rows, columns].astype("f"))
 
 
+def writable(rows):
+    return rows.offsets.copy(), rows.partners.copy()
+
+
 def problem(draw, rng, n_users, n_items, widths, n_sparse, density=0.05):
     """The kernel's arguments, and all scores by plain matrix products."""
     vectors = [draw(n_items, k) * rng.integers(0, 4, (n_items, 1)).astype("f") for k in widths]
@@ -29,11 +33,11 @@ def problem(draw, rng, n_users, n_items, widths, n_sparse, density=0.05):
         draw(n_items, n_items) * (rng.random((n_items,) * 2) < density) for _ in range(n_sparse)
     ]
     history, biases = sparse(rng.random((n_users, n_items)) < density), draw(n_items)
-    weights = draw(n_sparse, history.partners.size)
+    weights = draw(len(widths) + n_sparse, history.partners.size)
 
     scaled = [v * s[:, None] for v, s in zip(vectors, scales, strict=True)]
     scores = biases + users.astype(float) @ np.hstack([np.zeros((n_items, 0)), *scaled]).T
-    for table, own in zip(links, weights, strict=True):
+    for table, own in zip(links, weights[len(widths) :], strict=True):
         profile = np.zeros((n_users, n_items))
         profile[history.owners(), history.partners] = own
         scores += profile @ table * link_scales
@@ -43,7 +47,7 @@ def problem(draw, rng, n_users, n_items, widths, n_sparse, density=0.05):
     own = (array[..., items] for array in (biases, link_scales, scales, norms))
     catalogue = pack_catalogue(items, n_items, *own)
     parts = pack_parts(vectors, [sparse(table) for table in links])
-    return (catalogue, parts, Queries.of(users, *history[:2], weights)), scores
+    return (catalogue, parts, Queries(users, *writable(history), weights)), scores
 
 
 @settings(max_examples=60)
@@ -69,12 +73,13 @@ def test_lists_match_a_full_sort_with_ties_by_item_order(n_users, n_items, n, wi
     np.testing.assert_array_equal(score_candidates(*arguments, *everything), scores.ravel())
 
     is_barred = rng.random(scores.shape) < 0.2
-    best, best_scores = select_top(*arguments, sparse(is_barred)[:2], n)
+    top = select_top(*arguments, writable(sparse(is_barred)), n)
     scores[is_barred] = -np.inf
     for row, own in enumerate(scores):
         expected = [i for i in np.argsort(-own, kind="stable")[:n] if own[i] > -np.inf]
-        assert best[row].tolist() == expected + [-1] * (n - len(expected))
-        assert best_scores[row, : len(expected)].tolist() == own[expected].tolist()
+        assert top.items[top.users == row].tolist() == expected
+        assert top.ranks[top.users == row].tolist() == list(range(1, len(expected) + 1))
+        assert top.scores[top.users == row].tolist() == own[expected].tolist()
 
 
 @pytest.mark.parametrize(("n", "density"), [(10, 0.01), (2500, 0.1)])
@@ -86,8 +91,9 @@ def test_a_list_depends_on_neither_threads_nor_the_other_users(n, density):
     )
 
     def lists(users):
-        nothing = sparse(np.zeros((len(users), 1)))[:2]
-        return select_top(catalogue, parts, queries.take(np.array(users)), nothing, n)
+        nothing = writable(sparse(np.zeros((len(users), 1))))
+        top = select_top(catalogue, parts, queries.take(np.array(users)), nothing, n)
+        return top.items.reshape(-1, n), top.scores.reshape(-1, n)
 
     best, best_scores = lists(range(500))
     np.testing.assert_allclose(best_scores, -np.sort(-scores)[:, :n], atol=1e-3)

@@ -1,5 +1,7 @@
 """Scored items as int64 keys, which sort by falling score and then by item."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastx8._kernels.runtime import inline, kernel
@@ -55,11 +57,33 @@ def move_best_first(keys: np.ndarray, n: int) -> None:
             low = split + 1
 
 
+class Listed(NamedTuple):
+    """Lists as flat columns, user by user and best first."""
+
+    users: np.ndarray  # positions among those who asked
+    items: np.ndarray
+    ranks: np.ndarray
+    scores: np.ndarray
+
+
 @kernel()
-def split_keys(keys: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
-    """Fill each key's item, or -1 for `NO_KEY`, and its score. All three are 2-D."""
-    for row in range(keys.shape[0]):
-        for column in range(keys.shape[1]):
-            key = keys[row, column]
-            items[row, column] = -1 if key == NO_KEY else key_item(key)
-            scores[row, column] = key_score(key)
+def _unpack(keys: np.ndarray) -> tuple:
+    size = 0
+    for key in keys.flat:
+        size += key != NO_KEY
+    users, scores = np.empty(size, np.int64), np.empty(size, np.float64)
+    items, ranks = np.empty(size, np.int32), np.empty(size, np.int32)
+    size = 0
+    for user in range(len(keys)):
+        for place, key in enumerate(keys[user]):
+            if key != NO_KEY:
+                users[size], ranks[size] = user, place + 1
+                items[size], scores[size] = key_item(key), key_score(key)
+                size += 1
+    return users, items, ranks, scores
+
+
+def listed(keys: np.ndarray) -> Listed:
+    """From a row of keys for each user, which it sorts."""
+    keys.sort()
+    return Listed(*_unpack(keys))

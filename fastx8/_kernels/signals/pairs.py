@@ -8,10 +8,11 @@ from fastx8._kernels.runtime import claim, helper, inline, kernel, new_queue, pr
 from fastx8._kernels.runtime.vectors import at, prefetch
 from fastx8._kernels.signals.keys import key_item, make_key, move_best_first
 
-# All pairs would cost the sum of the users' squared counts. Past these limits an even sample
-# stands for the rest, so the work is at most linear in the events.
+# All pairs would cost the sum of the users' squared counts. So an item is paired with about this
+# many items of one user at most, and makes about this many pairs in all. Even samples stand for the
+# rest. Neither limit cost any NDCG on the MovieLens sets.
 MOST_PARTNERS = 512
-MOST_USERS = 2048
+MOST_PAIRS = 200_000
 _TASK_ITEMS = 32
 
 
@@ -24,6 +25,68 @@ def _add(sums: np.ndarray, seen: np.ndarray, n_seen: int, item: int, amount: np.
     return n_seen + (before == 0)
 
 
+@inline
+def _sum_nearby(
+    by_user: tuple,
+    users: np.ndarray,
+    places: np.ndarray,
+    taper: np.ndarray,
+    sums: np.ndarray,
+    seen: np.ndarray,
+) -> int:
+    """Add up one item's pairs, given its users and its places in their rows."""
+    offsets, items, values = by_user
+    n_seen, reach = 0, taper.size // 2
+    for entry in range(users.size):
+        ahead = min(entry + 4, users.size - 1)
+        prefetch(items, at(offsets, at(users, ahead)) + at(places, ahead))
+        prefetch(values, at(offsets, at(users, ahead)) + at(places, ahead))
+        start, stop = offsets[users[entry]], offsets[users[entry] + 1]
+        place = start + places[entry]
+        for other in range(max(start, place - reach), min(stop, place + reach + 1)):
+            amount = at(values, place) * at(values, other) * at(taper, other - place + reach)
+            n_seen = _add(sums, seen, n_seen, at(items, other), amount)
+    return n_seen
+
+
+@inline
+def _sum_all(
+    by_user: tuple,
+    users: np.ndarray,
+    places: np.ndarray,
+    n_pairs: int,
+    sums: np.ndarray,
+    seen: np.ndarray,
+) -> int:
+    """As `_sum_nearby`, over whole rows."""
+    offsets, items, values = by_user
+    n_seen, user_step = 0, 1 + n_pairs // MOST_PAIRS
+    # With many pairs, it is quicker to look for the items afterwards than to list them on the way.
+    lists_on_the_way = n_pairs < sums.size
+    for entry in range(0, users.size, user_step):
+        upcoming = at(users, min(entry + 2 * user_step, users.size - 1))
+        for other in range(
+            at(offsets, upcoming), min(at(offsets, upcoming + 1), at(offsets, upcoming) + 128), 16
+        ):
+            prefetch(items, other)
+            prefetch(values, other)
+        start, stop = offsets[users[entry]], offsets[users[entry] + 1]
+        step = 1 + (stop - start) // MOST_PARTNERS
+        weight = values[start + places[entry]] * np.float32(step * user_step)
+        first = start + entry // user_step % step
+        if lists_on_the_way:
+            for other in range(first, stop, step):
+                n_seen = _add(sums, seen, n_seen, at(items, other), weight * at(values, other))
+        else:
+            for other in range(first, stop, step):
+                sums[np.uint32(at(items, other))] += weight * at(values, other)
+    if not lists_on_the_way:
+        for item in range(sums.size):
+            seen[np.uint64(n_seen)] = item
+            n_seen += at(sums, item) != 0
+    return n_seen
+
+
 @helper
 def _sum_tasks(
     queue: np.ndarray,
@@ -34,37 +97,20 @@ def _sum_tasks(
     out: tuple,
     sizes: np.ndarray,
 ) -> None:
-    offsets, items, values = by_user
-    item_offsets, users, places = by_item
+    item_offsets, users, places, n_pairs = by_item
     out_offsets, out_items, out_sums = out
-    n_items, reach = worth.size, taper.size // 2
-    sums, seen = np.zeros(n_items, np.float32), np.empty(n_items + 1, np.int64)
-    for task in claim(queue, -(-n_items // _TASK_ITEMS)):
-        for item in range(task * _TASK_ITEMS, min((task + 1) * _TASK_ITEMS, n_items)):
+    sums, keys = np.zeros(worth.size, np.float32), np.empty(worth.size + 1, np.int64)
+    for task in claim(queue, -(-worth.size // _TASK_ITEMS)):
+        for item in range(task * _TASK_ITEMS, min((task + 1) * _TASK_ITEMS, worth.size)):
             first, last = item_offsets[item], item_offsets[item + 1]
-            n_seen, user_step = 0, 1
-            if not taper.size:
-                user_step += (last - first) // MOST_USERS
-            for entry in range(first, last, user_step):
-                ahead = at(offsets, at(users, min(entry + 2 * user_step, users.size - 1)))
-                prefetch(items, ahead)
-                prefetch(values, ahead)
-                start, stop = offsets[users[entry]], offsets[users[entry] + 1]
-                place = start + places[entry]
-                if taper.size:
-                    for other in range(max(start, place - reach), min(stop, place + reach + 1)):
-                        amount = values[place] * at(values, other) * taper[other - place + reach]
-                        n_seen = _add(sums, seen, n_seen, at(items, other), amount)
-                else:
-                    step = 1 + (stop - start) // MOST_PARTNERS
-                    weight = values[place] * np.float32(step * user_step)
-                    for other in range(start + item % step, stop, step):
-                        amount = weight * at(values, other)
-                        n_seen = _add(sums, seen, n_seen, at(items, other), amount)
-
-            keys, size = seen, 0
+            own_users, own_places = users[first:last], places[first:last]
+            if taper.size:
+                n_seen = _sum_nearby(by_user, own_users, own_places, taper, sums, keys)
+            else:
+                n_seen = _sum_all(by_user, own_users, own_places, n_pairs[item], sums, keys)
+            size = 0
             for index in range(n_seen):
-                other = at(seen, index)
+                other = at(keys, index)
                 keys[np.uint64(size)] = make_key(at(sums, other) * at(worth, other), other)
                 size += other != item
             start, room = out_offsets[item], out_offsets[item + 1] - out_offsets[item]
@@ -107,13 +153,13 @@ def _close_gaps(rows: tuple, offsets: np.ndarray) -> None:
 
 @kernel()
 def _measure_rows(
-    offsets: np.ndarray, items: np.ndarray, places: np.ndarray, room: np.ndarray
+    offsets: np.ndarray, items: np.ndarray, places: np.ndarray, n_pairs: np.ndarray
 ) -> None:
-    """Fill each entry's place in its row, and add its row's length to its item's room."""
+    """Fill each entry's place in its row, and count the pairs that each item will make."""
     for row in range(offsets.size - 1):
         for entry in range(offsets[row], offsets[row + 1]):
             places[entry] = entry - offsets[row]
-            room[at(items, entry)] += offsets[row + 1] - offsets[row] - 1
+            n_pairs[at(items, entry)] += min(offsets[row + 1] - offsets[row] - 1, MOST_PARTNERS)
 
 
 def pair_sums(
@@ -125,16 +171,16 @@ def pair_sums(
     With a `taper` of 2r + 1 positive weights, only entries within r places of each other in a row
     pair up, and the one at distance d counts `taper[r + d]` times.
     """
-    places, room = np.empty(by_user.partners.size, np.int32), np.zeros(worth.size, np.int64)
-    _measure_rows(by_user.offsets, by_user.partners, places, room)
+    places, n_pairs = np.empty(by_user.partners.size, np.int32), np.zeros(worth.size, np.int64)
+    _measure_rows(by_user.offsets, by_user.partners, places, n_pairs)
     by_item = transpose(by_user.with_values(places), worth.size)
     del places
-    room_offsets = offsets_from(np.minimum(room, min(keep, worth.size - 1)))
+    room_offsets = offsets_from(np.minimum(n_pairs, min(keep, worth.size - 1)))
     out = room_offsets, np.empty(room_offsets[-1], np.int32), np.empty(room_offsets[-1], np.float32)
     sizes = np.empty(worth.size, np.int64)
     taper = np.zeros(0, np.float32) if taper is None else taper.astype(np.float32)
     worth = worth.astype(np.float32)
-    _sum(thread_count(), new_queue(), by_user[:], by_item[:], taper, worth, out, sizes)
+    _sum(thread_count(), new_queue(), by_user[:], (*by_item, n_pairs), taper, worth, out, sizes)
     offsets = offsets_from(sizes)
     _close_gaps(out, offsets)
     return SparseRows.of(offsets, out[1][: offsets[-1]], out[2][: offsets[-1]])

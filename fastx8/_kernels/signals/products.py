@@ -1,4 +1,4 @@
-"""Products of sparse rows with dense float32 matrices."""
+"""The product of sparse rows' Gram matrix with a dense float32 matrix."""
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from fastx8._kernels.runtime.vectors import at, fma, load, prefetch, splat, stor
 
 # Columns that one task takes. So few of a large matrix stay in the cache.
 _PANEL = 32
-_TASK_ROWS = 64
-_AHEAD = 8
 
 
 @helper
@@ -58,24 +56,3 @@ def gram_times(rows: SparseRows, matrix: np.ndarray) -> np.ndarray:
     n_workers = min(thread_count(), -(-matrix.shape[1] // _PANEL))
     _gram(n_workers, new_queue(), rows[:], read_only(np.ascontiguousarray(matrix)), out)
     return out
-
-
-@helper
-def _times_task(task: int, rows: tuple, matrix: np.ndarray, out: np.ndarray, first: int) -> None:
-    offsets, items, values = rows
-    width = matrix.shape[1]
-    for row in range(task * _TASK_ROWS, min((task + 1) * _TASK_ROWS, len(out))):
-        sums = out[row, first:]
-        for entry in range(offsets[row], offsets[row + 1]):
-            prefetch(matrix, at(items, min(entry + _AHEAD, items.size - 1)) * width)
-            value, start = at(values, entry), at(items, entry) * width
-            if value != 0:
-                for column in range(width):
-                    sums[column] += value * at(matrix, start + column)
-
-
-@kernel(lambda rows, matrix, out, first: rows[1].size * matrix.shape[1] * (len(out) > _TASK_ROWS))
-def add_product(rows: tuple, matrix: np.ndarray, out: np.ndarray, first: int) -> None:
-    """Add the sparse `rows` times `matrix` to the columns of `out` from `first` on."""
-    for task in prange(-(-len(out) // _TASK_ROWS)):
-        _times_task(np.int64(task), rows, matrix, out, first)

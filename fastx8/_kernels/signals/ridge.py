@@ -42,10 +42,10 @@ def _regress_tasks(
                     # Many weights never leave zero, and their rows are never needed.
                     if not is_gathered[a]:
                         is_gathered[a] = True
-                        ahead = offsets[neighbours[start + min(a + 1, size - 1)]]
-                        for line in range(0, 64, 16):
-                            prefetch(neighbours, ahead + line)
-                            prefetch(products, ahead + line)
+                        upcoming = at(neighbours, start + min(a + 2, size - 1))
+                        for entry in range(offsets[upcoming], offsets[upcoming + 1], 16):
+                            prefetch(neighbours, entry)
+                            prefetch(products, entry)
                         row = local[a]
                         for b in range(0, size, LANES32):
                             store(row, b, load(local_guess, b, LANES32) * row_guess[source])

@@ -6,14 +6,14 @@ from the user's history. For a few hundred users at a time:
 1. Follow each user's links. The few items that they favour most give a first score to beat.
 2. Walk the catalogue in tiles, the most promising first. A dot product is at most the product of
    its norms, so most users skip most tiles. Where many need one, it is multiplied in registers.
-3. Those bounds and products only pick candidates. `_score` alone gives an item its score, so a
+3. Those bounds and products only pick candidates. Scores come from `_score` alone, so a
    list does not depend on the other users in the call, nor on the thread count.
 
 The parts' large arrays are read in place and never repacked, so they can be a mapped file.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from fastx8._kernels.runtime.vectors import (
     at,
     bits,
     fma,
+    lane,
     load,
     load_first,
     prefetch,
@@ -32,17 +33,22 @@ from fastx8._kernels.runtime.vectors import (
     store,
     total,
     trailing_zeros,
+    where,
 )
 from fastx8._kernels.signals.keys import (
     NO_KEY,
+    Listed,
     key_item,
     key_score,
+    listed,
     make_key,
     move_best_first,
-    split_keys,
 )
+from fastx8._kernels.signals.queries import Queries
 
 _TILE = 3 * LANES32
+# Links are gathered in runs of this many slots. Three runs are whole tiles on any CPU.
+_RUN = 16
 # Tuples of parts are filled up to this length, so that one compiled kernel serves every model.
 MOST_PARTS = 6
 _TASK_USERS = 256
@@ -62,7 +68,7 @@ class Catalogue(NamedTuple):
 
     items: np.ndarray  # (n_listed,): the item in each slot
     slots: np.ndarray  # (n_items,): each item's slot, or n_listed if it has none
-    biases: np.ndarray  # (n_slots,), where n_slots fills the last tile
+    biases: np.ndarray  # (n_slots,), minus infinity in the spare slots at the end
     link_scales: np.ndarray  # (n_slots,): multiplies the sum of the links that reach an item
     scales: np.ndarray  # (n_dense, n_slots): multiplies each dot product
     norms: np.ndarray  # (n_dense, n_slots): the norm of each scaled vector
@@ -78,30 +84,16 @@ class Parts(NamedTuple):
     link_values: tuple
 
 
-class Queries(NamedTuple):
-    """A row for each user who asks."""
-
-    vectors: np.ndarray  # (n_users, depth): their vectors for all dense parts, side by side
-    offsets: np.ndarray  # (n_users + 1,), into the next two
-    history: np.ndarray  # the items whose links are followed
-    weights: np.ndarray  # (n_sparse, n_entries): how much each counts in each sparse part
-
-    @classmethod
-    def of(
-        cls, vectors: np.ndarray, offsets: np.ndarray, history: np.ndarray, weights: np.ndarray
-    ) -> "Queries":
-        return cls(vectors, read_only(offsets), read_only(history), np.ascontiguousarray(weights))
-
-    def take(self, users: np.ndarray) -> "Queries":
-        rows = SparseRows(self.offsets, self.history, np.arange(self.history.size)).take(users)
-        return Queries.of(self.vectors[users], *rows[:2], self.weights[:, rows.values])
+def pack_vectors(tables: Sequence[np.ndarray | None]) -> tuple:
+    """A float32 table, or None, for each dense part."""
+    padded = [*tables, *[None] * (MOST_PARTS - len(tables))]
+    return tuple(_NO_VECTORS if table is None else read_only(table) for table in padded)
 
 
 def pack_parts(vectors: Sequence[np.ndarray], links: Sequence[SparseRows]) -> Parts:
     """From the dense parts' (n_items, k) vectors and the sparse parts' links by source item."""
-    dense = [*map(read_only, vectors), *[_NO_VECTORS] * (MOST_PARTS - len(vectors))]
     sparse = [*links, *[_NO_LINKS] * (MOST_PARTS - len(links))]
-    return Parts(tuple(dense), *zip(*sparse, strict=True))
+    return Parts(pack_vectors(vectors), *zip(*sparse, strict=True))
 
 
 def pack_catalogue(
@@ -113,7 +105,7 @@ def pack_catalogue(
     norms: np.ndarray,
 ) -> Catalogue:
     """Give slots to `items`, in their order. The last axis of the arrays follows them."""
-    n_tiles = -(-items.size // _TILE)
+    n_tiles = (items.size // (3 * _RUN) + 1) * 3 * _RUN // _TILE
 
     def padded(array: np.ndarray, fill: float = 0) -> np.ndarray:
         out = np.full((*array.shape[:-1], n_tiles * _TILE), fill, np.float32)
@@ -124,7 +116,7 @@ def pack_catalogue(
     slots[items] = np.arange(items.size)
     biases, norms = padded(biases, -np.inf), padded(norms * np.abs(scales) * (1 + _SLACK))
     bounds = np.vstack([biases, norms]).reshape(1 + len(norms), n_tiles, _TILE).max(axis=2)
-    arrays = biases, padded(link_scales), padded(scales), norms, bounds.T.copy()
+    arrays = biases, padded(link_scales, 1), padded(scales), norms, bounds.T.copy()
     return Catalogue(items.astype(np.int32), slots, *arrays)
 
 
@@ -154,6 +146,52 @@ def _score(
 
 
 @inline
+def _most_to_add(catalogue: Catalogue, norms: np.ndarray, first: int, first_part: int) -> Any:
+    """For the tile from slot `first`, a bound on the products of the parts from `first_part` on."""
+    bounds = splat(_ZERO, _TILE)
+    for part in range(first_part, len(catalogue.norms)):
+        item_norms = load(catalogue.norms, part * catalogue.biases.size + first, _TILE)
+        bounds = fma(item_norms, at(norms, part), bounds)
+    return bounds
+
+
+@inline
+def _add_products(
+    catalogue: Catalogue,
+    vectors: tuple,
+    query: np.ndarray,
+    norms: np.ndarray,
+    cut: float,
+    first: int,
+    hits: int,
+    scores: np.ndarray,
+) -> int:
+    """Make `_score`'s additions, a part at a time, for the tile's slots in the mask `hits`.
+
+    Returns the mask of those that may still reach `cut`. The others are given up on the way.
+    """
+    start = 0
+    for part in range(len(catalogue.scales)):
+        table, left = vectors[part], hits
+        width = table.shape[1]
+        while left:
+            slot = first + trailing_zeros(left)
+            left &= left - 1
+            if part == 0:
+                upcoming = at(catalogue.items, min(slot + _TILE, catalogue.items.size - 1)) * width
+                for column in range(0, width, 16):
+                    prefetch(table, upcoming + column)
+            product = _dot(query, start, table, at(catalogue.items, slot) * width, width)
+            scale = at(catalogue.scales, part * catalogue.biases.size + slot)
+            scores[np.uint64(slot - first)] += product * scale
+        start += width
+        hits &= bits(
+            load(scores, 0, _TILE) + _most_to_add(catalogue, norms, first, part + 1) >= cut
+        )
+    return hits
+
+
+@inline
 def _to_beat(score: np.float32) -> np.float32:
     """A little under a score, so that rounding in a bound cannot hide an item that ties with it."""
     return score - _SLACK * abs(score)
@@ -161,48 +199,43 @@ def _to_beat(score: np.float32) -> np.float32:
 
 @inline
 def _follow_links(
+    catalogue: Catalogue,
     parts: Parts,
     queries: Queries,
     user: int,
-    slots: np.ndarray,
     sums: np.ndarray,
     marks: np.ndarray,
 ) -> None:
-    """Add the user's links to `sums`, by slot, and set those slots' bits in `marks`."""
-    last = queries.offsets[user + 1]
-    for part in range(len(queries.weights)):
+    """Add the user's links to `sums`, by slot, and mark the runs of slots that they reach."""
+    last, slots, n_dense = queries.offsets[user + 1], catalogue.slots, len(catalogue.norms)
+    for part in range(len(queries.weights) - n_dense):
         offsets, items = parts.link_offsets[part], parts.link_items[part]
-        values = parts.link_values[part]
+        values, weights = parts.link_values[part], queries.weights[n_dense + part]
         for entry in range(queries.offsets[user], last):
-            weight, source = queries.weights[part, entry], at(queries.history, entry)
-            if weight == 0:
-                continue
-            ahead = at(offsets, at(queries.history, min(entry + 2, last - 1)))
-            prefetch(items, ahead)
-            prefetch(values, ahead)
-            for link in range(at(offsets, source), at(offsets, source + 1)):
-                slot = np.uint32(at(slots, at(items, link)))
-                sums[slot] += weight * at(values, link)
-                marks[slot] = True
+            weight, source = at(weights, entry), at(queries.history, entry)
+            ahead = min(entry + 2, last - 1)
+            if at(weights, ahead) != 0:
+                upcoming = at(queries.history, ahead)
+                for link in range(at(offsets, upcoming), at(offsets, upcoming + 1), 16):
+                    prefetch(items, link)
+                    prefetch(values, link)
+            if weight != 0:
+                for link in range(at(offsets, source), at(offsets, source + 1)):
+                    slot = np.uint64(np.uint32(at(slots, np.uint32(at(items, link)))))
+                    sums[slot] += weight * at(values, link)
+                    marks[slot // np.uint64(_RUN)] = 1
 
 
 @inline
-def _take_marked(
-    catalogue: Catalogue, sums: np.ndarray, marks: np.ndarray, slots: np.ndarray, linked: np.ndarray
-) -> int:
-    """Move the marked sums, in order of slot, to `slots` and `linked`. Returns their number."""
-    size, n_listed = 0, catalogue.items.size
-    sums[n_listed], marks[n_listed] = 0, 0
-    for first in range(0, n_listed, 64):
+def _take_marks(marks: np.ndarray, runs: np.ndarray) -> int:
+    """Move the first slot of each marked run to `runs`. Returns their number."""
+    size = 0
+    for first in range(0, marks.size, 64):
         found = bits(load(marks, first, 64) != 0)
-        if found:
-            store(marks, first, splat(np.int8(0), 64))
+        store(marks, first, splat(np.int8(0), 64))
         while found:
-            slot = first + trailing_zeros(found)
+            runs[np.uint64(size)] = (first + trailing_zeros(found)) * _RUN
             found &= found - 1
-            slots[np.uint64(size)] = slot
-            linked[np.uint64(size)] = at(sums, slot) * at(catalogue.link_scales, slot)
-            sums[np.uint64(slot)] = 0
             size += 1
     return size
 
@@ -213,45 +246,69 @@ def _first_cut(
     vectors: tuple,
     queries: np.ndarray,
     user: int,
-    slots: np.ndarray,
-    linked: np.ndarray,
+    sums: np.ndarray,
+    runs: np.ndarray,
     keys: np.ndarray,
     n: int,
 ) -> np.float32:
     """A score that n items reach: the n-th best among those that the links favour most."""
-    size, bar, few = 0, np.float32(-np.inf), keys.size // 2
-    for index in range(slots.size):
-        promise = at(linked, index) + at(catalogue.biases, at(slots, index))
-        if promise > bar:
-            keys[np.uint64(size)] = make_key(promise, index)
+    size, bar = 0, np.float32(-np.inf)
+    for first in runs:
+        linked = load(sums, first, _RUN) * load(catalogue.link_scales, first, _RUN)
+        promises = linked + load(catalogue.biases, first, _RUN)
+        found = bits(promises > bar)
+        while found:
+            place = trailing_zeros(found)
+            found &= found - 1
+            keys[np.uint64(size)] = make_key(lane(promises, place), first + place)
             size += 1
             if size == keys.size:
-                move_best_first(keys, few)
-                size, bar = few, key_score(keys[few - 1])
+                move_best_first(keys, n)
+                size, bar = n, key_score(keys[n - 1])
     if size < n:
         return np.float32(-np.inf)
     for place in range(size):
-        index = key_item(keys[place])
-        score = _score(catalogue, vectors, queries, user, slots[index], linked[index])
-        keys[place] = make_key(score, index)
+        slot = key_item(keys[place])
+        amount = sums[slot] * catalogue.link_scales[slot]
+        keys[place] = make_key(_score(catalogue, vectors, queries, user, slot, amount), slot)
     move_best_first(keys[:size], n)
     return _to_beat(key_score(keys[n - 1]))
 
 
 @inline
-def _drop_hopeless(
-    catalogue: Catalogue, norms: np.ndarray, cut: float, slots: np.ndarray, linked: np.ndarray
+def _take_hopeful(
+    catalogue: Catalogue,
+    norms: np.ndarray,
+    cut: float,
+    sums: np.ndarray,
+    runs: np.ndarray,
+    slots: np.ndarray,
+    linked: np.ndarray,
 ) -> int:
-    """Keep the linked items that could reach `cut`, with or without their links."""
-    size = 0
-    for index in range(slots.size):
-        slot, amount = at(slots, index), at(linked, index)
-        bound = at(catalogue.biases, slot) + max(amount, _ZERO)
+    """Clear `sums`, and list those of items that could reach `cut`, with or without their links."""
+    size, nothing = 0, splat(_ZERO, _RUN)
+    for first in runs:
+        amounts = load(sums, first, _RUN) * load(catalogue.link_scales, first, _RUN)
+        store(sums, first, nothing)
+        bounds = load(catalogue.biases, first, _RUN) + where(amounts > _ZERO, amounts, nothing)
         for part in range(len(catalogue.norms)):
-            bound += at(norms, part) * at(catalogue.norms, part * catalogue.biases.size + slot)
-        slots[np.uint64(size)], linked[np.uint64(size)] = slot, amount
-        size += bound >= cut
+            item_norms = load(catalogue.norms, part * catalogue.biases.size + first, _RUN)
+            bounds = fma(item_norms, at(norms, part), bounds)
+        found = bits(bounds >= cut) & bits(amounts != _ZERO)
+        while found:
+            place = trailing_zeros(found)
+            found &= found - 1
+            slots[np.uint64(size)], linked[np.uint64(size)] = first + place, lane(amounts, place)
+            size += 1
     return size
+
+
+@helper
+def _link_scratch(n_slots: int) -> tuple:
+    """The sums of links by slot, a mark for each run of slots, and room to list those runs."""
+    n_runs = n_slots // _RUN
+    marks = np.zeros(-(-n_runs // 64) * 64, np.int8)
+    return np.zeros(n_slots, np.float32), marks, np.empty(n_runs, np.int64)
 
 
 @inline
@@ -314,7 +371,7 @@ def _walk_tiles(
     n_dense, n_slots = catalogue.norms.shape
     tile = np.zeros(queries.shape[1] * _TILE, np.float32)
     products, bounds = np.empty((n_users, _TILE), np.float32), np.empty(n_users, np.float32)
-    own_links = np.zeros(_TILE, np.float32)
+    scores = np.zeros(_TILE, np.float32)
     sizes, needy = np.zeros(n_users, np.int64), np.empty(n_users + 1, np.int64)
     visitors = np.empty(n_users + 1, np.int64)
     for first in range(0, n_slots, _TILE):
@@ -340,24 +397,25 @@ def _walk_tiles(
             if is_multiplied and bound + at(tile_bounds, 0) >= cut:
                 upper = load(products, user * _TILE, _TILE) + _SLACK * bound
             else:
-                upper = splat(_ZERO, _TILE)
-                for part in range(n_dense):
-                    item_norms = load(catalogue.norms, part * n_slots + first, _TILE)
-                    upper = fma(item_norms, at(norms, user * MOST_PARTS + part), upper)
-            store(own_links, 0, splat(_ZERO, _TILE))
+                upper = _most_to_add(catalogue, norms[user], first, 0)
+            store(scores, 0, splat(_ZERO, _TILE))
             cursor = at(cursors, user)
             while at(slots, cursor) < first + _TILE:
-                own_links[np.uint64(at(slots, cursor) - first)] = at(linked, cursor)
+                scores[np.uint64(at(slots, cursor) - first)] = at(linked, cursor)
                 cursor += 1
             cursors[np.uint64(user)] = cursor
-            upper = upper + (load(catalogue.biases, first, _TILE) + load(own_links, 0, _TILE))
+            sparse_scores = load(catalogue.biases, first, _TILE) + load(scores, 0, _TILE)
+            upper = upper + sparse_scores
             # Barred items and spare slots score minus infinity.
             hits = bits(upper >= cut) & bits(upper > np.float32(-np.inf))
+            if not hits:
+                continue
+            store(scores, 0, sparse_scores)
+            query = queries[first_user + user]
+            hits = _add_products(catalogue, vectors, query, norms[user], cut, first, hits, scores)
             while hits:
-                place = trailing_zeros(hits)
+                slot, score = first + trailing_zeros(hits), at(scores, trailing_zeros(hits))
                 hits &= hits - 1
-                slot, amount = first + place, at(own_links, place)
-                score = _score(catalogue, vectors, queries, first_user + user, slot, amount)
                 if score >= at(cuts, user):
                     keys[user, sizes[user]] = make_key(score, at(catalogue.items, slot))
                     sizes[user] += 1
@@ -383,17 +441,14 @@ def _select_tasks(
     best: np.ndarray,
 ) -> None:
     barred_offsets, barred_items = barred
-    (n_users, n), n_listed = best.shape, catalogue.items.size
-    sums, marks = np.zeros(n_listed + 1, np.float32), np.zeros(n_listed + 64, np.int8)
-    room = min(_MOST_HELD, (task_users - 1) * (n_listed + 1))
-    slots, linked = (
-        np.empty(room + n_listed + 1, np.int32),
-        np.empty(room + n_listed + 1, np.float32),
-    )
+    (n_users, n), n_slots = best.shape, catalogue.biases.size
+    sums, marks, runs = _link_scratch(n_slots)
+    room = min(_MOST_HELD, (task_users - 1) * (n_slots + 1))
+    slots, linked = np.empty(room + n_slots + 1, np.int32), np.empty(room + n_slots + 1, np.float32)
     cursors, cuts = np.empty(task_users, np.int64), np.empty(task_users, np.float32)
     norms = np.empty((task_users, MOST_PARTS), np.float32)
     keys = np.empty((task_users, n + n // 2 + 1), np.int64)
-    favoured = np.empty(2 * n, np.int64)
+    favoured = np.empty(3 * n, np.int64)
     vectors, depth = parts.vectors, queries.vectors.shape[1]
     for task in claim(queue, -(-n_users // task_users)):
         first, last, size = task * task_users, min((task + 1) * task_users, n_users), 0
@@ -405,18 +460,18 @@ def _select_tasks(
                     _dot(queries.vectors, start, queries.vectors, start, width)
                 )
                 start += width
-            _follow_links(parts, queries, user, catalogue.slots, sums, marks)
+            _follow_links(catalogue, parts, queries, user, sums, marks)
             for entry in range(barred_offsets[user], barred_offsets[user + 1]):
                 slot = catalogue.slots[barred_items[entry]]
-                sums[slot], marks[slot] = -np.inf, True
-            stop = size + _take_marked(catalogue, sums, marks, slots[size:], linked[size:])
-            own_slots, own_linked = slots[size:stop], linked[size:stop]
-            cuts[row] = _first_cut(
-                catalogue, vectors, queries.vectors, user, own_slots, own_linked, favoured, n
+                sums[slot], marks[slot // _RUN] = -np.inf, 1
+            reached = runs[: _take_marks(marks, runs)]
+            cut = _first_cut(catalogue, vectors, queries.vectors, user, sums, reached, favoured, n)
+            cursors[row], cuts[row] = size, cut
+            size += _take_hopeful(
+                catalogue, norms[row], cut, sums, reached, slots[size:], linked[size:]
             )
-            cursors[row] = size
-            size += _drop_hopeless(catalogue, norms[row], cuts[row], own_slots, own_linked) + 1
-            slots[size - 1] = catalogue.biases.size
+            slots[size] = n_slots
+            size += 1
             if size > room or user == last - 1:
                 held, lists = (cursors, slots, linked), best[first : user + 1]
                 _walk_tiles(
@@ -449,24 +504,18 @@ def _select(
 
 def select_top(
     catalogue: Catalogue, parts: Parts, queries: Queries, barred: tuple, n: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """(n_users, n) items, best first and -1 where none is left; and their scores.
+) -> Listed:
+    """Each user's n best items, or as many as are left.
 
     `barred` is the offsets and items of a row for each user, of items to leave out.
     """
-    shape = len(queries.vectors), n
-    keys, items, scores = (
-        np.empty(shape, np.int64),
-        np.empty(shape, np.int32),
-        np.empty(shape, np.float32),
-    )
+    n_users = len(queries.vectors)
+    keys = np.empty((n_users, n), np.int64)
     if keys.size:
-        n_workers = min(thread_count(), -(-shape[0] // _LEAST_FOR_PRODUCT))
-        task_users = min(_TASK_USERS, -(-shape[0] // n_workers), _MOST_HELD // n + 1)
+        n_workers = min(thread_count(), -(-n_users // _LEAST_FOR_PRODUCT))
+        task_users = min(_TASK_USERS, -(-n_users // n_workers), _MOST_HELD // n + 1)
         _select(n_workers, new_queue(), catalogue[:], *parts, queries[:], barred, task_users, keys)
-        keys.sort()
-        split_keys(keys, items, scores)
-    return items, scores
+    return listed(keys)
 
 
 @helper
@@ -480,10 +529,9 @@ def _score_tasks(
 ) -> None:
     offsets, items = candidates
     n_listed = catalogue.items.size
-    sums, marks = np.zeros(n_listed + 1, np.float32), np.zeros(n_listed + 64, np.int8)
-    slots, linked = np.empty(n_listed, np.int32), np.empty(n_listed, np.float32)
+    sums, marks, runs = _link_scratch(catalogue.biases.size)
     for user in claim(queue, offsets.size - 1):
-        _follow_links(parts, queries, user, catalogue.slots, sums, marks)
+        _follow_links(catalogue, parts, queries, user, sums, marks)
         for entry in range(offsets[user], offsets[user + 1]):
             slot = catalogue.slots[items[entry]]
             scores[entry] = -np.inf
@@ -492,8 +540,8 @@ def _score_tasks(
                 scores[entry] = _score(
                     catalogue, parts.vectors, queries.vectors, user, slot, amount
                 )
-        if len(queries.weights):
-            _take_marked(catalogue, sums, marks, slots, linked)
+        for run in range(_take_marks(marks, runs)):
+            store(sums, runs[run], splat(_ZERO, _RUN))
 
 
 @kernel(lambda n_workers, *_: 10**6 * (n_workers - 1))

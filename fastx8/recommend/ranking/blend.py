@@ -1,15 +1,16 @@
 """A weighted sum of signals, in the form that the top-N kernel scores."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastx8._base.checks import read_only
-from fastx8._kernels.signals.products import add_product
-from fastx8._kernels.signals.top_n import Catalogue, Queries, pack_catalogue, pack_parts
-from fastx8._kernels.signals.views import N_VIEWS, RECENT, WHOLE, mix_views
+from fastx8._kernels.signals.queries import Askers, Queries, build_queries
+from fastx8._kernels.signals.top_n import Catalogue, pack_catalogue, pack_parts, pack_vectors
+from fastx8._kernels.signals.views import N_VIEWS, RECENT, WHOLE
+from fastx8.recommend.scale import Scale
 from fastx8.recommend.signals.base import (
     ItemFactors,
     ItemLinks,
@@ -18,17 +19,26 @@ from fastx8.recommend.signals.base import (
     Signals,
     signal_and_view,
 )
-from fastx8.recommend.signals.history import Profiles
+from fastx8.recommend.signals.history import History, ticks
 
-_NO_ORDER = np.zeros(0, np.int32)
+_NO_TIMES = read_only(np.zeros(0, np.int64))
 
 
 class People(NamedTuple):
-    """Those who ask for lists."""
+    """Those who may ask for lists. Make it with `of`."""
 
-    profiles: Profiles
-    # Their rows of each factorisation, by the name of its `ItemFactors` signal.
+    # The first fields of `Askers`.
+    histories: tuple
+    # Their `Embeddings.vectors` in each factorisation, by the name of its signal.
     factors: Mapping[str, np.ndarray]
+
+    @classmethod
+    def of(
+        cls, history: History, scale: Scale | None, factors: Mapping[str, np.ndarray]
+    ) -> "People":
+        """From ratings on this scale, or with None from events whose repeats are merged."""
+        times = _NO_TIMES if history.times is None else read_only(ticks(history.times))
+        return cls((*history.rows, times, *(scale[:2] if scale else (0.0, 0.0))), factors)
 
 
 class Blend:
@@ -66,37 +76,13 @@ class Blend:
         self.parts = pack_parts([s.vectors for s in self.dense.values()], [*self.sparse.values()])
         self.depth = sum(signal.vectors.shape[1] for signal in self.dense.values())
 
-    def entry_weights(self, profiles: Profiles) -> np.ndarray:
-        """How much each entry of the histories counts: a row for each dense, then sparse signal."""
-        (offsets, _, grades), counts, times = profiles
-        weights = np.empty((len(self._mixes), grades.size), np.float32)
-        order = profiles.order() if self._needs_order else _NO_ORDER
-        mix_views(offsets, grades, counts, times, order, self._mixes, weights)
-        return weights
-
-    def queries(self, people: People) -> Queries:
-        offsets, items, _ = people.profiles.rows
-        return self.queries_of(offsets, items, self.entry_weights(people.profiles), people.factors)
-
-    def queries_of(
-        self,
-        offsets: np.ndarray,
-        items: np.ndarray,
-        weights: np.ndarray,
-        factors: Mapping[str, np.ndarray],
-    ) -> Queries:
-        """From rows of items and their `entry_weights`. Factors that are not given are zero."""
-        vectors = np.zeros((offsets.size - 1, self.depth), np.float32)
-        queries, first = Queries.of(vectors, offsets, items, weights[len(self.dense) :]), 0
-        for part, (name, signal) in enumerate(self.dense.items()):
-            last = first + signal.vectors.shape[1]
-            if not isinstance(signal, ItemFactors):
-                rows = queries.offsets, queries.history, weights[part]
-                add_product(rows, self.parts.vectors[part], vectors, first)
-            elif name in factors:
-                vectors[:, first : last - 1] = self._mixes[part, WHOLE] * factors[name]
-            first = last
-        return queries
+    def asking(self, people: People) -> Callable[[np.ndarray], Queries]:
+        """The function from int32 codes of these people to their queries."""
+        askers = Askers._make((*people.histories, self._mixes))
+        if not self._needs_order:
+            askers = askers._replace(times=_NO_TIMES)
+        factors = pack_vectors([people.factors.get(name) for name in self.dense])
+        return partial(build_queries, askers, self.parts.vectors, factors, self.depth)
 
     def item_vectors(self) -> np.ndarray:
         """(n_items, depth + 1): all but the links, as products with a query's vector and a 1."""

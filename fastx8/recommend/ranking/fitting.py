@@ -77,17 +77,21 @@ def fit_ranking(
     plan = plan_holdout(blocks, settings.seed)
     sample = blocks.sum(sampled_users, plan)
     n_asked = sum(np.count_nonzero(np.diff(past.offsets)) for past, _ in sample)
-    earlier: Signals = {}
-    if n_asked >= _LEAST_USERS:
-        earlier, _ = _learn_signals(blocks.map(_profiles, scale, plan), n_items, {}, steps)
+    if n_asked < _LEAST_USERS:
+        signals, totals = _learn_signals(blocks.map(_profiles, scale, None), n_items, {}, steps)
+        earlier, sample = signals, blocks.sum(_some_users)
     else:
-        sample = blocks.sum(_some_users)
-    signals, totals = _learn_signals(blocks.map(_profiles, scale, None), n_items, earlier, steps)
+        signals, totals = _learn_signals(blocks.map(_profiles, scale, plan), n_items, {}, steps)
+        earlier = signals
+        if not plan.is_slight():
+            signals, totals = _learn_signals(
+                blocks.map(_profiles, scale, None), n_items, earlier, steps
+            )
 
     past, future = (History.joined(parts) for parts in zip(*sample, strict=True))
     pull = _PULL_AT_RANDOM if plan.cutoff is None else _PULL_BY_TIME
     pull += _PULL_OF_ONE_USER / math.sqrt(max(n_asked, 1))
-    signals |= rating.signals_of(rating_model)
+    signals = signals | rating.signals_of(rating_model)
     trial = Trial({**signals, **earlier}, n_items, rating_model, past, future)
     weights = trial.learn(_priors(signals, totals), pull)
     for _ in steps:

@@ -26,6 +26,10 @@ class Holdout(NamedTuple):
     asks_midway: bool
     seed: int
 
+    def is_slight(self) -> bool:
+        """Whether so little is held out that signals learned without it are as good."""
+        return self.cutoff is None and self.chance * _HELD_SHARE < 0.01
+
 
 def _size(block: History) -> int:
     return block.items.size

@@ -4,60 +4,70 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
+from fastx8._kernels.signals.keys import Listed
+from fastx8._kernels.signals.queries import Queries
 from fastx8._kernels.signals.top_n import score_candidates
 from fastx8.recommend.ranking.blend import Blend, People
 from fastx8.recommend.ranking.ranking import Ranking
 from fastx8.recommend.signals.base import ItemFactors, ItemScores, signal_and_view
-from fastx8.recommend.signals.history import Profiles
 
-# Each entry of a history becomes a query with vectors of its own, so only so many go at a time.
-_BATCH_ENTRIES = 2**14
-
-
-def _by_entry(blend: Blend, profiles: Profiles, lists: np.ndarray) -> Iterator[np.ndarray]:
-    """In batches, what each entry of the histories adds to each item of its user's list."""
-    catalogue = blend.catalogue_of(np.unique(lists), with_biases=False)
-    weights, owners = blend.entry_weights(profiles), profiles.rows.owners()
-    for first in range(0, owners.size, _BATCH_ENTRIES):
-        batch = slice(first, first + _BATCH_ENTRIES)
-        items, offsets = lists[owners[batch]], np.arange(owners[batch].size + 1)
-        queries = blend.queries_of(offsets, profiles.rows.partners[batch], weights[:, batch], {})
-        scores = score_candidates(
-            catalogue, blend.parts, queries, offsets * items.shape[1], items.ravel()
-        )
-        yield scores.reshape(items.shape)
+# Each entry of a history becomes a query of its own, so only so many scores are taken at a time.
+_BATCH_SCORES = 2**17
 
 
-def contributions(ranking: Ranking, person: People, item: int) -> list[tuple[str, int, float]]:
-    """The parts of one score: the weight's name, the history's item or -1, and the amount."""
-    parts, listed = [], np.array([[item]], np.int32)
+def _by_entry(
+    blend: Blend, queries: Queries, lists: SparseRows
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """In batches: an entry of a history, a place in its user's list, and what it adds there."""
+    catalogue = blend.catalogue_of(np.unique(lists.partners), with_biases=False)
+    owners = np.arange(len(queries.vectors)).repeat(np.diff(queries.offsets))
+    size = _BATCH_SCORES // int(lists.counts().max(initial=8)) + 1
+    for first in range(0, owners.size, size):
+        entries = np.arange(first, min(first + size, owners.size))
+        items, weights = queries.history[entries], queries.weights.take(entries, axis=1)
+        columns = [np.zeros((entries.size, 0), np.float32)]
+        for part, signal in enumerate(blend.dense.values()):
+            vectors = signal.vectors[items] * weights[part, :, None]
+            columns.append(np.zeros_like(vectors) if isinstance(signal, ItemFactors) else vectors)
+        alone = Queries(np.hstack(columns), np.arange(entries.size + 1), items, weights)
+        targets = lists.take(owners[entries])
+        amounts = score_candidates(catalogue, blend.parts, alone, *targets[:2])
+        yield entries.repeat(targets.counts()), targets.values, amounts
+
+
+def contributions(
+    ranking: Ranking, people: People, user: np.ndarray, item: np.ndarray
+) -> list[tuple[str, int, float]]:
+    """The parts of one score: the weight's name, the history's item or -1, and the amount.
+
+    `user` and `item` hold one code each.
+    """
+    parts, listed = [], SparseRows(np.arange(2), item, np.arange(1))
     for name, weight in ranking.weights.items():
         if not weight:
             continue
         blend = ranking.blend_of({name: weight})
+        query = blend.asking(people)(user)
         if isinstance(ranking.signals[signal_and_view(name)[0]], ItemScores | ItemFactors):
-            one = blend.catalogue_of(listed[0]), blend.parts, blend.queries(person)
-            parts.append((name, -1, score_candidates(*one, np.arange(2), listed[0]).item()))
+            score = score_candidates(blend.catalogue_of(item), blend.parts, query, *listed[:2])
+            parts.append((name, -1, score.item()))
         else:
-            amounts = [
-                x for b in _by_entry(blend, person.profiles, listed) for x in b[:, 0].tolist()
-            ]
-            sources = person.profiles.rows.partners.tolist()
-            parts += [(name, *part) for part in zip(sources, amounts, strict=True)]
+            for entries, _, amounts in _by_entry(blend, query, listed):
+                pairs = zip(query.history[entries].tolist(), amounts.tolist(), strict=True)
+                parts += [(name, *pair) for pair in pairs]
     return sorted((part for part in parts if part[2]), key=lambda part: -part[2])
 
 
-def strongest_causes(blend: Blend, profiles: Profiles, lists: np.ndarray) -> np.ndarray:
-    """For each item of the lists, the liked item of the user's history that adds most; or -1."""
-    rows: SparseRows = profiles.rows
-    causes, most = np.full(lists.shape, -1, np.int32), np.zeros(lists.shape, np.float32)
-    owners, first = rows.owners(), 0
-    for amounts in _by_entry(blend, profiles, lists.clip(0)):
-        batch = slice(first, first + len(amounts))
-        amounts[rows.values[batch] <= 0] = 0
-        np.maximum.at(most, owners[batch], amounts)
-        entries, places = np.nonzero((amounts == most[owners[batch]]) & (amounts > 0))
-        causes[owners[batch][entries], places] = rows.partners[batch][entries]
-        first += len(amounts)
+def strongest_causes(blend: Blend, queries: Queries, top: Listed) -> np.ndarray:
+    """For each listed item, the liked item of its user's history that adds most to it; or -1."""
+    offsets = offsets_from(np.bincount(top.users, minlength=len(queries.vectors)))
+    lists = SparseRows(offsets, top.items, np.arange(top.items.size))
+    causes, most = np.full(top.items.size, -1, np.int32), np.zeros(top.items.size, np.float32)
+    is_liked = queries.weights.sum(axis=0) > 0
+    for entries, places, amounts in _by_entry(blend, queries, lists):
+        amounts[~is_liked[entries]] = 0
+        np.maximum.at(most, places, amounts)
+        is_best = (amounts == most[places]) & (amounts > 0)
+        causes[places[is_best]] = queries.history[entries[is_best]]
     return causes

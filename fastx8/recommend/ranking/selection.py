@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
-from fastx8._kernels.signals.top_n import Catalogue, Parts, Queries, score_candidates, select_top
+from fastx8._kernels.signals.keys import Listed
+from fastx8._kernels.signals.queries import Queries
+from fastx8._kernels.signals.top_n import Catalogue, Parts, score_candidates, select_top
 
 # Lists that a limit on categories leaves short are drawn again, this many times deeper.
 _DEEPER = 4
@@ -35,15 +37,16 @@ class Quota(NamedTuple):
 
 
 def _first_n(
-    n_users: int, n: int, users: np.ndarray, items: np.ndarray, scores: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Entries by user and best first, in the form that `select_top` gives."""
-    places = np.arange(users.size) - offsets_from(np.bincount(users, minlength=n_users))[users]
-    best, best_scores = np.full((n_users, n), -1, np.int32), np.zeros((n_users, n), np.float32)
-    fits = places < n
-    best[users[fits], places[fits]] = items[fits]
-    best_scores[users[fits], places[fits]] = scores[fits]
-    return best, best_scores
+    users: np.ndarray, items: np.ndarray, scores: np.ndarray, n: int, quota: Quota | None
+) -> Listed:
+    """From entries that are given user by user and best first."""
+    if quota is not None:
+        kept = quota.admits(users, items)
+        users, items, scores = users[kept], items[kept], scores[kept]
+    ranks = (np.arange(1, users.size + 1) - offsets_from(np.bincount(users))[users]).astype(
+        np.int32
+    )
+    return Listed(*(column[ranks <= n] for column in (users, items, ranks, scores)))
 
 
 def select_candidates(
@@ -54,38 +57,37 @@ def select_candidates(
     n: int,
     quota: Quota | None,
     candidates: SparseRows,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Listed:
     """As `select_top`, from a row of distinct `candidates` for each user."""
-    users, items, n_items = candidates.owners(), candidates.partners, np.int64(catalogue.slots.size)
-    scores = score_candidates(catalogue, parts, queries, candidates.offsets, items)
-    is_barred = np.isin(users * n_items + items, barred.owners() * n_items + barred.partners)
+    users, items = candidates.owners().astype(np.int64), candidates.partners
+    scores = score_candidates(catalogue, parts, queries, candidates.offsets, items).astype(float)
+    is_barred = np.isin(
+        users << 32 | items, barred.owners().astype(np.int64) << 32 | barred.partners
+    )
     order = np.lexsort((items, -scores, users))
     order = order[(np.isfinite(scores) & ~is_barred)[order]]
-    if quota is not None:
-        order = order[quota.admits(users[order], items[order])]
-    return _first_n(len(queries.vectors), n, users[order], items[order], scores[order])
+    return _first_n(users[order], items[order], scores[order], n, quota)
 
 
 def select_by_quota(
     catalogue: Catalogue, parts: Parts, queries: Queries, barred: SparseRows, n: int, quota: Quota
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Listed:
     """As `select_top`, passing over each item whose category is full."""
-    shape = len(queries.vectors), n
-    best, best_scores = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
-    short, depth = np.arange(shape[0]), n
-    while short.size and best.size:
+    short, depth = np.arange(len(queries.vectors)), n
+    finished: list[list[np.ndarray]] = []
+    while short.size or not finished:
         depth, unfinished = min(_DEEPER * depth, catalogue.items.size), []
-        for rows in np.array_split(short, min(short.size * depth // _MOST_ENTRIES + 1, short.size)):
-            deep, scores = select_top(
-                catalogue, parts, queries.take(rows), barred.take(rows)[:2], depth
-            )
-            users, places = np.nonzero(deep >= 0)
-            kept = quota.admits(users, deep[users, places])
-            entries = users[kept], places[kept]
-            best[rows], best_scores[rows] = _first_n(
-                rows.size, n, entries[0], deep[entries], scores[entries]
-            )
-            has_more = (deep[:, -1] >= 0) & (depth < catalogue.items.size)
-            unfinished.append(rows[(best[rows, -1] < 0) & has_more])
+        for users in np.array_split(short, short.size * depth // _MOST_ENTRIES + 1):
+            own = tuple(column.copy() for column in barred.take(users)[:2])
+            deep = select_top(catalogue, parts, queries.take(users), own, depth)
+            lists = _first_n(deep.users, deep.items, deep.scores, n, quota)
+            has_more = np.bincount(deep.users, minlength=users.size) == depth
+            is_short = np.bincount(lists.users, minlength=users.size) < n
+            goes_on = is_short & has_more & (depth < catalogue.items.size)
+            unfinished.append(users[goes_on])
+            done = ~goes_on[lists.users]
+            finished.append([column[done] for column in (users[lists.users], *lists[1:])])
         short = np.concatenate(unfinished)
-    return best, best_scores
+    columns = [np.concatenate(column) for column in zip(*finished, strict=True)]
+    order = columns[0].argsort(kind="stable")
+    return Listed(*(column[order] for column in columns))

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from fastx8._kernels.signals.top_n import Catalogue, Queries, pack_catalogue, pack_parts
+from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.signals.queries import Queries
+from fastx8._kernels.signals.top_n import Catalogue, pack_catalogue, pack_parts
 from fastx8.recommend.signals.base import ItemLinks, ItemVectors, Signals
 
 # Each signal's share, among those that the model has.
 _SHARES = {
-    "niche_links": 1.0,
+    "links": 1.0,
     "low_rank": 0.8,
     "broad_low_rank": 0.6,
     "rating": 0.4,
@@ -21,6 +23,12 @@ def _inverse(values: np.ndarray) -> np.ndarray:
     return np.divide(1, values, out=np.zeros_like(values), where=values > 1e-30)
 
 
+def _strongest(links: SparseRows) -> np.ndarray:
+    strongest, has_any = np.zeros(links.offsets.size - 1, np.float32), links.counts() > 0
+    strongest[has_any] = np.maximum.reduceat(links.values, links.offsets[:-1][has_any])
+    return strongest
+
+
 class Similarity:
     """As `Blend`, with items in place of users. Scores lie between -1 and 1."""
 
@@ -30,6 +38,7 @@ class Similarity:
         self._shares = {name: _SHARES[name] / total for name in used}
         self._dense = {name: s for name, s in used.items() if isinstance(s, ItemVectors)}
         self._sparse = {name: s.links for name, s in used.items() if isinstance(s, ItemLinks)}
+        self._strongest = {name: _strongest(links) for name, links in self._sparse.items()}
         self._trust = (counts / (counts + _HALF_TRUSTED_COUNT)).astype(np.float32)
         self.parts = pack_parts([s.vectors for s in self._dense.values()], [*self._sparse.values()])
         self.depth = sum(signal.vectors.shape[1] for signal in self._dense.values())
@@ -42,12 +51,10 @@ class Similarity:
             vectors[:, first:last] = signal.directions[items] * lengths[:, None]
             first += signal.vectors.shape[1]
         # An item's strongest link counts as a cosine of 1.
-        weights = np.empty((len(self._sparse), items.size), np.float32)
-        for part, (name, links) in enumerate(self._sparse.items()):
-            rows, strongest = links.take(items), np.zeros(items.size, np.float32)
-            np.maximum.at(strongest, rows.owners(), rows.values)
-            weights[part] = self._shares[name] * _inverse(strongest)
-        return Queries.of(vectors, np.arange(items.size + 1), items, weights)
+        weights = np.zeros((len(self._dense) + len(self._sparse), items.size), np.float32)
+        for part, name in enumerate(self._sparse, len(self._dense)):
+            weights[part] = self._shares[name] * _inverse(self._strongest[name][items])
+        return Queries(vectors, np.arange(items.size + 1), items, weights)
 
     def catalogue(self, allowed: np.ndarray, gains: np.ndarray | None) -> Catalogue:
         items = np.argsort(-self._trust, kind="stable")

@@ -31,7 +31,7 @@ class Trial:
         scale, factors = rating.scale_of(rating_model), {}
         if rating_model is not None:
             factors["rating"], self._rating_leaks = rating.in_trial(rating_model, past, future)
-        self._people = People(profiles_of(merged(past, scale), scale), factors)
+        self._people = People.of(merged(past, scale), scale, factors)
         picks = profiles_of(future, scale).rows
         self._wanted = picks.where(picks.values >= _LIKED)
         # Filled by `learn`: what each weight's signal is divided by.

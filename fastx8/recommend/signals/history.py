@@ -11,14 +11,10 @@ import numpy as np
 
 from fastx8._base.checks import read_only
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
-from fastx8._kernels.signals.views import order_by_time
+from fastx8._kernels.signals.views import grade_in_place, order_by_time
 from fastx8.inputs import ByUser, merge_repeats
 from fastx8.recommend.scale import Scale
 
-# Standardised ratings and their grades, tuned on MovieLens. A clearly low rating pushes similar
-# items away, where plain implicit feedback would pull them in.
-_RATINGS = np.array([-2.0, -1.1, -0.7, 0.4, 1.3])
-_GRADES = np.array([-0.3, -0.1, 0.8, 1.2, 1.4])
 # A block's scratch space is several times its size, so one machine also reads large data in blocks.
 _BLOCK_ENTRIES = 2**24
 _NO_COUNTS, _NO_TIMES = read_only(np.zeros(0, np.float32)), read_only(np.zeros(0, np.int64))
@@ -60,8 +56,6 @@ class History(NamedTuple):
 
     def take(self, users: np.ndarray) -> "History":
         """These users' rows. The code -1 gives an empty row."""
-        if users.size == 1 and users[0] >= 0:
-            return self.between(users[0], users[0] + 1)
         starts = self.offsets[users]
         sizes = np.where(users < 0, 0, self.offsets[users + 1] - starts)
         offsets = offsets_from(sizes)
@@ -92,27 +86,30 @@ class Profiles(NamedTuple):
         return order
 
 
-def grade(standardised: np.ndarray) -> np.ndarray:
-    """How much each standardised rating counts as a pick."""
-    return np.interp(standardised, _RATINGS, _GRADES).astype(np.float32)
+def grade(values: np.ndarray, scale: Scale | None) -> np.ndarray:
+    """How much each rating counts as a pick. Events, which have no scale, count as 1."""
+    if scale is None:
+        return np.ones(values.size, np.float32)
+    grades = scale.standardise(values)
+    grade_in_place(grades)
+    return grades
 
 
 def ticks(times: np.ndarray) -> np.ndarray:
     """int64 that sort as the times do. Only the order of times matters to a ranking."""
     if times.dtype.kind == "f":
-        bits = (times.astype(float) + 0.0).view(np.int64)
-        return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
+        bits = times.astype(float, copy=False).view(np.int64)
+        if bits.min(initial=0) >= 0:
+            return bits
+        return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
     return times.view(np.int64) if times.itemsize == 8 else times.astype(np.int64)
 
 
 def profiles_of(history: History, scale: Scale | None) -> Profiles:
     """From ratings on this scale, or with None from events whose repeats are merged."""
     offsets, items, values, times = history
-    if scale is None:
-        grades, counts = np.ones(items.size, np.float32), read_only(values)
-    else:
-        grades, counts = grade(scale.standardise(values)), _NO_COUNTS
-    rows = SparseRows.of(offsets, items, grades)
+    rows = SparseRows.of(offsets, items, grade(values, scale))
+    counts = values if scale is None else _NO_COUNTS
     return Profiles(rows, counts, _NO_TIMES if times is None else read_only(ticks(times)))
 
 

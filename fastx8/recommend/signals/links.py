@@ -16,15 +16,7 @@ from fastx8.recommend.signals.history import Profiles, UserBlocks
 from fastx8.recommend.signals.pair_sums import PairSums, from_scipy, to_scipy
 from fastx8.recommend.signals.totals import Totals
 
-PRIORS = {
-    "links": 1.0,
-    "links_often": 0.0,
-    "links_recent": 0.3,
-    "links_last": 0.0,
-    "niche_links": 0.2,
-    "niche_links_recent": 0.0,
-    "niche_links_last": 0.2,
-}
+PRIORS = {"links": 1.2, "links_often": 0.0, "links_recent": 0.3, "links_last": 0.2}
 
 # Tuned on Gowalla, Beauty, Online Retail and two MovieLens sets together.
 _NEIGHBOURS = 128
@@ -32,10 +24,10 @@ _SWEEPS = 6
 _PENALTY, _PENALTY_PER_USER = 80.0, 1.5
 # Two neighbours of one item share this many times more users than two items at random.
 _AFFINITY = 1.5
-# Niche links are scaled by this power of the source's count over the target's.
-_NICHE_POWER = 0.3
+# Links are scaled by this power of the source's count over the target's, towards rarer items.
+_TILT = 0.08
 # A popular item is a neighbour of most others. Following all its links would slow every list.
-_MOST_LINKS = 384
+_MOST_LINKS = 128
 # Even a disliked item says a little about what its user picks.
 _LEAST_GRADE = np.float32(0.05)
 
@@ -79,11 +71,8 @@ def _guess(gram: SparseRows, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _AFFINITY * missing.clip(0) / takers.clip(1), sums
 
 
-def _both_signals(links: SparseRows, counts: np.ndarray) -> Signals:
-    popularity = ((counts + 1.0) ** _NICHE_POWER).astype(np.float32)
-    links = strongest(links, popularity**-0.5, _MOST_LINKS)
-    niche = links.values * popularity.repeat(links.counts()) / popularity[links.partners]
-    return {"links": ItemLinks(links), "niche_links": ItemLinks(links.with_values(niche))}
+def _signals(links: SparseRows, counts: np.ndarray) -> Signals:
+    return {"links": ItemLinks(strongest(links, np.ones(counts.size), _MOST_LINKS))}
 
 
 def fit(blocks: UserBlocks, totals: Totals, earlier: Signals) -> Signals:
@@ -94,8 +83,10 @@ def fit(blocks: UserBlocks, totals: Totals, earlier: Signals) -> Signals:
     # Nearest are the items that would, each alone, explain the most.
     gram = blocks.sum(_products, mean_weight, counts, diagonal**-0.5).strongest(_NEIGHBOURS)
     weights = local_ridge(gram, diagonal, _guess(gram, sums - squares), _SWEEPS)
+    popularity = ((counts + 1.0) ** _TILT).astype(np.float32)
+    weights *= popularity[gram.partners] / popularity.repeat(gram.counts())
     by_source = transpose(gram.with_values(weights).where(weights > 0), counts.size)
-    return _both_signals(by_source, counts)
+    return _signals(by_source, counts)
 
 
 def refresh(signals: Signals, profiles: Profiles, totals: Totals, new_items: np.ndarray) -> Signals:
@@ -111,4 +102,4 @@ def refresh(signals: Signals, profiles: Profiles, totals: Totals, new_items: np.
     products = to_scipy(gram.where(is_new.repeat(gram.counts())), counts.size)
     added = products.maximum(products.T).multiply(1 / diagonal[:, None])
     kept = old.links.where(~(is_new[old.links.partners] | is_new.repeat(old.links.counts())))
-    return _both_signals(from_scipy((to_scipy(kept, counts.size) + added).tocsr()), counts)
+    return _signals(from_scipy((to_scipy(kept, counts.size) + added).tocsr()), counts)

@@ -56,9 +56,8 @@ def _orthonormal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _factorise(
-    blocks: UserBlocks, counts: np.ndarray, shape: _Shape, start: ItemVectors | None
+    blocks: UserBlocks, counts: np.ndarray, shape: _Shape, rank: int, start: ItemVectors | None
 ) -> ItemVectors:
-    rank = min(max(counts.size // _ITEMS_PER_RANK, _LEAST_RANK), shape.most_rank, counts.size)
     shrink = ((counts + _EXTRA_COUNT) ** -shape.power).astype(np.float32)[:, None]
     if start is None:
         basis = np.random.default_rng(0).random((counts.size, rank), np.float32) - np.float32(0.5)
@@ -77,12 +76,17 @@ def _factorise(
 
 
 def fit(blocks: UserBlocks, totals: Totals, earlier: Signals) -> Signals:
-    signals = {}
+    counts, signals = totals.counts, {}
+    # A catalogue has room for fewer separate communities if each user picks much of it.
+    items_per_rank = max(_ITEMS_PER_RANK, 1.5 * counts.sum() / totals.n_users)
+    room = max(counts.size / items_per_rank, min(counts.size / _ITEMS_PER_RANK, 32), _LEAST_RANK)
+    room = min(-(-int(room) // 4) * 4, counts.size)
     for name, shape in _SHAPES.items():
         start = earlier.get(name)
         # A vector that was lost in the earlier fit would stay lost.
-        is_whole = isinstance(start, ItemVectors) and start.vectors[:, -1].any()
-        signals[name] = _factorise(blocks, totals.counts, shape, start if is_whole else None)  # type: ignore[arg-type]
+        if not isinstance(start, ItemVectors) or not start.vectors[:, -1].any():
+            start = None
+        signals[name] = _factorise(blocks, counts, shape, min(room, shape.most_rank), start)
     return signals
 
 

@@ -33,7 +33,7 @@ def signals_of(model: RatingModel | None) -> dict[str, Signal]:
 def in_trial(model: RatingModel, past: History, future: History) -> tuple[np.ndarray, SparseRows]:
     """Stand in for a model that has not seen the ratings `future`, without fitting one.
 
-    Returns the users' factors from their `past` alone, and for each future rating how much it has
+    Returns the users' vectors from their `past` alone, and for each future rating how much it has
     raised its own prediction through the item's vector. That is its leverage times its residual, as
     in leave-one-out regression.
     """
@@ -47,4 +47,4 @@ def in_trial(model: RatingModel, past: History, future: History) -> tuple[np.nda
     leverages = np.fmin(variances * model.factorisation.noise_precision, _MOST_LEVERAGE)[
         future.items
     ]
-    return users[:, :-1], future.rows.with_values(residuals * leverages / (1 - leverages))
+    return users, future.rows.with_values(residuals * leverages / (1 - leverages))

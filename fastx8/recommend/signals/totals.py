@@ -16,6 +16,8 @@ class Totals(NamedTuple):
     # An even sample of the entries' times, sorted. It is empty if they do not differ.
     times: np.ndarray
     has_repeats: bool
+    # Those with any entry.
+    n_users: int
 
 
 def _times_of(block: History | Profiles, step: int) -> list[np.ndarray]:
@@ -33,9 +35,10 @@ def sample_times(blocks: UserBlocks, n_entries: int) -> np.ndarray:
 
 
 def _count(block: Profiles, n_items: int) -> np.ndarray:
-    return np.append(count_keys(block.rows.partners, n_items), np.count_nonzero(block.counts > 1))
+    others = np.count_nonzero(block.counts > 1), np.count_nonzero(block.rows.counts())
+    return np.append(count_keys(block.rows.partners, n_items), others)
 
 
 def totals_of(blocks: UserBlocks, n_items: int) -> Totals:
-    sums = blocks.sum(_count, n_items)
-    return Totals(sums[:-1], sample_times(blocks, int(sums[:-1].sum())), bool(sums[-1]))
+    counts, (n_repeated, n_users) = np.split(blocks.sum(_count, n_items), [n_items])
+    return Totals(counts, sample_times(blocks, int(counts.sum())), n_repeated > 0, int(n_users))
