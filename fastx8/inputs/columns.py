@@ -239,6 +239,13 @@ class FrameColumns(Columns):
     def is_numeric(self, position: int) -> bool:
         return position in self._plain or super().is_numeric(position)
 
+    def gather(self, positions: Sequence[int], dtype: Any, fill: Any = None) -> np.ndarray:
+        if len(positions) == 1 and positions[0] in self._plain:
+            values = self._frame.get_column(self._labels[positions[0]]).to_numpy()
+            if values.dtype == dtype:  # then it needs no copy
+                return values[:, None]
+        return super().gather(positions, dtype, fill)
+
     def floats(self, positions: Sequence[int]) -> np.ndarray:
         """The frame's own conversion often needs no copy. It leaves integers as they are."""
         if self._plain.issuperset(positions):

@@ -123,6 +123,9 @@ def decide_schema(
     wanted = [] if features is None else as_list(features, "features")
     has_features = features is not None and None not in map(columns.find, wanted)
     chosen["metric"] = columns.positions_of(wanted, "features") if has_features else []
+    if both := {*chosen["metric"]} & {*chosen["carried"], *chosen["label"]}:
+        name = columns.name_of(min(both))
+        raise columns.error(f"{name!r} is among the features, so carry= or label= cannot name it")
     roles = {position: role for role, positions in chosen.items() for position in positions}
 
     free = [position for position in range(columns.width) if position not in roles]
@@ -157,7 +160,8 @@ def decide_schema(
         columns.positions_of(wanted, "features")  # raises for those that are missing
     roles |= dict.fromkeys(series, "series")
     metrics = chosen["metric"] if has_features else found("metric")
-    roles |= dict.fromkeys({*found("metric")} - {*metrics} if has_features else (), "unwanted")
+    if has_features:
+        roles |= dict.fromkeys({*found("metric")} - {*metrics}, "unwanted")
 
     def names(positions: Sequence[int]) -> list[str]:
         return list(map(columns.name_of, positions))
@@ -176,8 +180,8 @@ def decide_schema(
         columns=columns.names or [],
     )
     if series:
-        long = {"series": names(series), "value": schema.metrics[0], "categories": []}
-        return replace(schema, metrics=list(map(str, wanted)), **long)  # type: ignore[arg-type]
+        value, wide = schema.metrics[0], list(map(str, wanted))
+        return replace(schema, metrics=wide, series=names(series), value=value, categories=[])
     return schema
 
 

@@ -252,3 +252,8 @@ def test_columns_of_mixed_objects_and_string_views():
     assert_array_equal(as_table(mixed).X[:, 0], [2.5, 1, np.nan])
     viewed = pa.table({"cpu": [1, 2], "note": pa.array(["x", "y"], pa.string_view())})
     assert as_table(viewed)[[1, 0]].carried["note"].tolist() == ["y", "x"]
+
+
+def test_a_feature_cannot_also_be_carried():
+    with pytest.raises(ValueError, match="'cpu' is among the features"):
+        as_table(pl.DataFrame({"cpu": [1.5], "mem": [2.5]}), features=["cpu"], carry=["cpu"])
