@@ -6,17 +6,18 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Future
 
 from fastx8._base.atomic import replacing
 from fastx8._base.checks import check_flag
-from fastx8.distributed.graphs import shared, task
+from fastx8.distributed.graphs import Box
 from fastx8.distributed.partitions import (
     PartitionedEvents,
     PartitionedRatings,
     partition_events,
     partition_ratings,
 )
+from fastx8.distributed.steps import Step
 from fastx8.distributed.training_set import ClusterTrainingSet
 from fastx8.distributed.user_blocks import ClusterBlocks
 from fastx8.inputs import Events, IdIndex, Ratings, check_ratings
@@ -83,17 +84,11 @@ def fit_recommender(
     return recommender.fit(data, validation=validation, callback=callback, progress=progress)
 
 
-def _write_lists(
-    recommender: Recommender,
-    options: dict[str, Any],
-    span: tuple[int, int],
-    block: Ratings | Events,
-    indexes: tuple[IdIndex, IdIndex],
-    path: Path,
-) -> int:
+def _write_lists(block: Ratings | Events, common: Box, own: Box) -> int:
     """Write the lists of a run of the model's users. The block's ids are codes into `indexes`."""
     import pyarrow.parquet
 
+    (recommender, options, indexes), (span, path) = common.value, own.value
     owners = IdIndex(indexes[0].ids[block.user_ids], "user")
     history = type(block)(owners, indexes[1], block.by_user, block.timestamps)
     recommender, users = with_history(recommender, history), recommender.user_ids_[slice(*span)]
@@ -156,13 +151,12 @@ def recommend_to_parquet(
     # Both sets of users are sorted, so each block of ratings answers for a run of the model's.
     firsts = users.searchsorted(parts.indexes[0].ids[parts.user_edges[1:-1]])
     spans = pairwise([0, *firsts.tolist(), users.size])
-    common, indexes = (
-        (shared(with_history(recommender, None)), shared(options)),
-        shared(parts.indexes),
-    )
-    writes = [
-        task(_write_lists, *common, span, block, indexes, target / f"part-{number:05}.parquet")
-        for number, (block, span) in enumerate(zip(parts.blocks, spans, strict=True))
-    ]
+    common = Box((with_history(recommender, None), options, parts.indexes))
+    own = [Box((span, target / f"part-{number:05}.parquet")) for number, span in enumerate(spans)]
+
+    def start(submit: Callable, number: int, *boxes: Future) -> list[Future]:
+        return [submit(_write_lists, *boxes)]
+
     target.mkdir(parents=True, exist_ok=True)
-    return sum(parts.client.compute(writes, sync=True))
+    step = Step(parts.client, parts.blocks, start, common, own)
+    return sum(map(step.result, range(len(own))))

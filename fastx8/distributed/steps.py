@@ -35,10 +35,13 @@ class Step:
         blocks: Sequence[Future],
         start: BlockStep,
         common: Box,
-        own: list[Box],
+        own: list[Box] | None = None,
     ) -> None:
+        for block in blocks:
+            if not block.done():
+                block.exception()  # waits; Dask's own `wait` needs the client to be the default one
         self._client, self._blocks, self._start = client, blocks, start
-        self._common, self._own = common, own
+        self._common, self._own = common, own or [Box(None)] * len(blocks)
         self._homes: list[str] = []
         self._fetches: list[list[asyncio.Future]] = []
 

@@ -11,7 +11,7 @@ from fastx8._kernels.recommend.link import Link, scan_links
 from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
 from fastx8._kernels.recommend.sums import weighted_sums
 from fastx8._kernels.recommend.tables import Embeddings
-from fastx8.distributed.graphs import Box, shared, task
+from fastx8.distributed.graphs import Box
 from fastx8.distributed.partitions import PartitionedRatings
 from fastx8.distributed.steps import Step
 from fastx8.distributed.user_blocks import ClusterBlocks
@@ -52,21 +52,20 @@ def _scan(block: SparseRows, share: Box, before: tuple) -> tuple:
     return link.residuals, *before[1:], link.weights
 
 
-def _weighted_sums(block: Ratings, weights: tuple, centre: float) -> tuple:
-    return weighted_sums(block.by_user[:], weights[0][block.user_ids], weights[1].copy(), centre)
+def _weighted_sums(block: Ratings, weights: tuple, centre: float) -> list[tuple]:
+    users, items = weights[0][block.user_ids], weights[1].copy()
+    return [weighted_sums(block.by_user[:], users, items, centre)]
 
 
 class ClusterTrainingSet(TrainingSet):
     def __init__(self, ratings: PartitionedRatings) -> None:
         self._client, self.counts, self.scale = ratings.client, ratings.counts, ratings.scale
         self.indexes, self.id_columns = ratings.indexes, ratings.id_columns
-        self._ratings = ratings.blocks
+        self._ratings = ClusterBlocks(ratings.client, ratings.blocks)
         self._spans = [[slice(*span) for span in pairwise(edges)] for edges in ratings.edges]
         self._unscanned: dict[int, Link] = {}
         self._scans: dict[int, tuple[Link, Step]] = {}
         self._blocks = [ratings.by_user, ratings.by_item]
-        for block in ratings.by_item:
-            block.exception()  # waits; Dask's own `wait` needs the client to be the default one
 
     def solve(
         self,
@@ -102,9 +101,8 @@ class ClusterTrainingSet(TrainingSet):
         return errors
 
     def weighted_sums(self, *weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        common = shared(weights), self.scale.mean
-        parts = [task(_weighted_sums, block, *common) for block in self._ratings]
-        of_users, of_items = zip(*self._client.compute(parts, sync=True), strict=True)
+        parts = self._ratings.sum(_weighted_sums, weights, self.scale.mean)
+        of_users, of_items = zip(*parts, strict=True)
         return np.concatenate(of_users), np.sum(of_items, axis=0)
 
     def start_scan(self, side: int, link: Link) -> None:
@@ -116,4 +114,4 @@ class ClusterTrainingSet(TrainingSet):
         np.concatenate(weights, out=link.weights)
 
     def user_blocks(self) -> UserBlocks:
-        return ClusterBlocks(self._client, self._ratings).map(History.of)
+        return self._ratings.map(History.of)

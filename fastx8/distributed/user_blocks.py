@@ -7,11 +7,12 @@ from typing import Any
 
 from distributed import Client, Future
 
-from fastx8.distributed.graphs import merged, shared, task
+from fastx8.distributed.graphs import Box, merged, shared, task
+from fastx8.distributed.steps import Step
 
 
-def _apply(block: Any, function: Callable[..., Any], args: tuple) -> Any:
-    return function(block, *args)
+def _apply(block: Any, function: Callable[..., Any], args: Box) -> Any:
+    return function(block, *args.value)
 
 
 def _added(*parts: Any) -> Any:
@@ -24,12 +25,20 @@ class ClusterBlocks:
     def __init__(self, client: Client, blocks: Sequence[Future]) -> None:
         self._client, self._blocks = client, blocks
 
-    def _tasks(self, function: Callable[..., Any], args: tuple) -> list[Any]:
-        common = shared(args)
-        return [task(_apply, block, function, common) for block in self._blocks]
-
     def map(self, function: Callable[..., Any], *args: Any) -> "ClusterBlocks":
-        return ClusterBlocks(self._client, self._client.compute(self._tasks(function, args)))
+        # The arguments go into the graph, so that Dask can make a lost block again.
+        common = shared(Box(args))
+        tasks = [task(_apply, block, function, common) for block in self._blocks]
+        return ClusterBlocks(self._client, self._client.compute(tasks))
 
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
-        return self._client.compute(merged(_added, self._tasks(function, args)), sync=True)
+        parts: dict[int, Future] = {}
+
+        def start(submit: Callable, number: int, common: Future, own: Future) -> list[Future]:
+            parts[number] = submit(_apply, function, common)
+            if number < len(self._blocks) - 1:
+                return []
+            total = merged(_added, [parts.pop(n) for n in range(number + 1)])
+            return [self._client.compute(total) if number else total]
+
+        return Step(self._client, self._blocks, start, Box(args)).result(-1)
