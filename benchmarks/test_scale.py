@@ -79,6 +79,37 @@ def test_whole_run(case, small, tmp_path):
     assert len(pd.read_parquet(tmp_path / "top.parquet")) > 9.9 * ratings.n_users
 
 
+ONE_RATING_EACH = """
+import sys
+import numpy as np
+import fastx8 as fx
+
+def status(name):
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if name in line) / 1000
+
+def ratings(n):
+    rng = np.random.default_rng(0)
+    return fx.Ratings.from_arrays(np.arange(n), rng.integers(1000, size=n), rng.integers(1, 6, n))
+
+fx.Recommender(n_iter=2).fit(ratings(20_000))
+before = status("VmRSS")
+model = fx.Recommender().fit(ratings(int(sys.argv[1])))
+print(before, status("VmHWM"), model.predict([(-1, -1)])[0])
+"""
+
+
+def test_a_million_users_with_one_rating_each(case, small):
+    output_of(start_python(ONE_RATING_EACH, 20_000))
+    output = case.once(
+        "Default fit, a million users with one rating each",
+        lambda: output_of(start_python(ONE_RATING_EACH, 20_000 if small else 10**6)),
+    )
+    before, peak, typical = map(float, output.split())
+    case.figure("peak MB", peak)
+    case.figure("MB added to the process", peak - before, at_most=480)
+    assert typical == pytest.approx(3, abs=0.1)
+
+
 def sweep_seconds(fit):
     """The median time of a sweep, given a function of the callback."""
     ends = []
@@ -142,7 +173,7 @@ def test_two_workers(case, small, solver):
             sent.append(psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
 
         spread = case.once(
-            f"`{solver}` with the relevance model, 10M generated ratings, two one-thread workers",
+            f"`{solver}` with the default ranking, 10M generated ratings, two one-thread workers",
             lambda: fx.distributed.fit_recommender(
                 fx.Recommender(solver), parts, callback=count_bytes
             ),

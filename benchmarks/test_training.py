@@ -18,7 +18,7 @@ from benchmarks.rating_peers import (
 )
 from tests.rating_sets import NAMES, columns, shuffled_split
 
-RMSE_TARGETS = dict(zip(NAMES, [0.882, 0.812, 1.518, 3.975], strict=True))
+RMSE_TARGETS = dict(zip(NAMES, [0.879, 0.803, 1.507, 3.968], strict=True))
 
 
 def predictor(model):
@@ -93,7 +93,8 @@ def test_default_solver_on_ten_million(case, small):
     ratings, model = fx.Ratings.from_arrays(*train), fx.Recommender(rank_by="rating")
     fx.Recommender(rank_by="rating", n_iter=1).fit(ratings)
     case.once("Default solver, 10M generated ratings", lambda: model.fit(ratings))
-    case.figure("test RMSE", rmse(predictor(model), train, test))
+    # 50 sweeps without over-relaxation reach 0.7924.
+    case.figure("test RMSE", rmse(predictor(model), train, test), at_most=0.7929)
 
 
 @pytest.mark.parametrize("solver", ["bayes", "als", "sgd"])
@@ -103,9 +104,10 @@ def test_odd_factor_counts(case, small, solver):
     def fit(n_factors):
         return fx.Recommender(solver, "rating", n_factors, n_iter=3).fit(ratings)
 
-    case.time(f"`{solver}`, 3 sweeps, 1M generated ratings, 37 factors", lambda: fit(37))
+    ours = case.time(f"`{solver}`, 3 sweeps, 1M generated ratings, 37 factors", lambda: fit(37))
     fit(48)
-    case.peer("the same with 48", lambda: fit(48), floor=1)
+    wider = case.peer("the same with 48", lambda: fit(48), floor=1)
+    np.testing.assert_allclose(ours.cost_history_[-1], wider.cost_history_[-1], rtol=0.1)
 
 
 def test_from_arrays(case, small):
@@ -119,4 +121,5 @@ def test_from_arrays(case, small):
         return scipy.sparse.coo_array((values, codes)).tocsr()
 
     theirs = case.peer("`pandas.factorize` and COO to CSR", peer, floor=1)
-    assert (len(ours), ours.n_users, ours.n_items) == (theirs.nnz, *theirs.shape)
+    rows, columns = (np.argsort(pd.unique(ids)) for ids in (users, items))
+    assert (ours.to_sparse() != theirs[rows][:, columns]).nnz == 0

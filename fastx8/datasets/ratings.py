@@ -41,6 +41,19 @@ def make_ratings(
     they will like. Every user appears if there are enough ratings; an obscure item may get none.
     Time and memory grow with the number of ratings and of ids, never with their product.
 
+    Parameters
+    ----------
+    n_users, n_items, n_ratings : int
+    random_state : int or None
+        The seed.
+
+    Returns
+    -------
+    GeneratedRatings
+        Its `users`, `items` and `values` are the arguments of `Ratings.from_arrays`.
+
+    Examples
+    --------
     >>> users, items, values = make_ratings(n_users=500, n_items=300, n_ratings=20_000)
     >>> len(values), float(values.min()), float(values.max())
     (20000, 1.0, 5.0)

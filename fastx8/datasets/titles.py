@@ -18,6 +18,18 @@ _NOUNS = (
 def make_titles(n_items: int, random_state: int | None = 0) -> dict[int, str]:
     """Generate a distinct title, with a year, for each of the item ids 0 to `n_items` - 1.
 
+    Parameters
+    ----------
+    n_items : int
+    random_state : int or None
+        The seed.
+
+    Returns
+    -------
+    dict of int to str
+
+    Examples
+    --------
     >>> titles = make_titles(300)
     >>> len(set(titles.values()))
     300

@@ -76,7 +76,6 @@ class Factorisation(NamedTuple):
         codes: np.ndarray,
         rows: SparseRows,
         prior_means: np.ndarray | None = None,
-        gram: np.ndarray | None = None,
         partners: Embeddings | None = None,
     ) -> np.ndarray:
         """The best vectors for the rows `codes`, given their standardised ratings `rows`.
@@ -85,16 +84,12 @@ class Factorisation(NamedTuple):
         """
         prior = self.priors[side]
         weights = self.sides[side].noise_weights[codes] * np.float32(self.noise_precision)
-        priors = RowPrior(
-            prior_means, prior.precision, prior.strengths(rows.counts()), weights, gram
-        )
+        priors = RowPrior(prior_means, prior.precision, prior.strengths(rows.counts()), weights)
         vectors = np.empty((codes.size, prior.mean.size), np.float32)
         solve_rows(rows, partners or self.sides[1 - side], priors, vectors)
         return vectors
 
-    def fold_in(
-        self, items: np.ndarray, values: np.ndarray, gram: np.ndarray | None = None
-    ) -> Embeddings:
+    def fold_in(self, items: np.ndarray, values: np.ndarray) -> Embeddings:
         """One row: a new user who gave these standardised ratings."""
         unknown, prior = np.array([-1]), self.priors[USERS]
         if not items.size:
@@ -105,5 +100,5 @@ class Factorisation(NamedTuple):
         row = SparseRows.of(
             np.array([0, items.size]), np.arange(items.size, dtype=np.int32), values
         )
-        vector = self.solve(USERS, unknown, row, mean[None], gram, self.sides[ITEMS].take(items))
+        vector = self.solve(USERS, unknown, row, mean[None], self.sides[ITEMS].take(items))
         return Embeddings(vector, self.sides[USERS].noise_weights[-1:])

@@ -6,10 +6,10 @@ weight 1, except a rated one, which is its grade with weight 2. `fit` does not l
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from fastx8._kernels.recommend.gram import factor_gram
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation
 from fastx8.recommend.merging import Merge
@@ -22,6 +22,20 @@ _RATING_WEIGHT = 0.06
 _POPULAR_ITEMS = 100
 # Each user is pulled towards everyone as by this many ratings: a short history says little.
 _COMMON_RATINGS = 12
+
+
+def _gram(side: Embeddings) -> np.ndarray:
+    """The term of all pairs, rated or not, in the normal equations of the other side's rows."""
+    return side.factors.T @ side.factors
+
+
+def _solve(
+    model: Factorisation, side: int, partners: np.ndarray, grades: np.ndarray, gram: np.ndarray
+) -> np.ndarray:
+    """The factors of one row."""
+    factors, prior = model.sides[1 - side].factors[partners].astype(float), model.priors[side]
+    penalty = np.diag(prior.precision[:-1] * (1 + prior.growth * partners.size))
+    return np.linalg.solve(gram + factors.T @ factors + penalty, 2 * grades @ factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +57,7 @@ class Relevance:
 
     @cached_property
     def _item_gram(self) -> np.ndarray:
-        return factor_gram(self.factorisation.sides[ITEMS])
+        return _gram(self.factorisation.sides[ITEMS])
 
     def directions(self, users: Embeddings) -> np.ndarray:
         """The users' rows as the ranking takes them: pulled towards everyone, and of length 1."""
@@ -52,14 +66,19 @@ class Relevance:
         return rows
 
     def fold_in(self, items: np.ndarray, grades: np.ndarray) -> Embeddings:
-        # Targets are twice the grades, as the row solve gives only the extra weight.
-        return self.factorisation.fold_in(items, 2 * grades, self._item_gram)
+        row = Embeddings.zeros(1, self.factorisation.n_factors)
+        row.factors[0] = _solve(self.factorisation, USERS, items, grades, self._item_gram)
+        return row
 
     def updated(self, merge: Merge, scale: Scale) -> "Relevance":
         model = self.factorisation.renumbered(merge.sources)
         for side in (USERS, ITEMS) * 2:
             codes, rows = merge.touched[side]
-            rows = rows.with_values(2 * grade(merge.by_user.values[rows.values], scale))
-            gram = factor_gram(model.sides[1 - side])
-            model.sides[side].vectors[codes] = model.solve(side, codes, rows, gram=gram)
+            grades, gram = (
+                grade(merge.by_user.values[rows.values], scale),
+                _gram(model.sides[1 - side]),
+            )
+            for code, (start, stop) in zip(codes, pairwise(rows.offsets), strict=True):
+                own = rows.partners[start:stop], grades[start:stop]
+                model.sides[side].factors[code] = _solve(model, side, *own, gram)
         return Relevance(model, merge.counts[ITEMS])

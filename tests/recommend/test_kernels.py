@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from, transpose
-from fastx8._kernels.recommend.gram import factor_gram
 from fastx8._kernels.recommend.link import Link, scan_links
 from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows
 from fastx8._kernels.recommend.sgd import SgdTable, build_grid, run_epoch
@@ -38,8 +37,6 @@ def posterior(rows, row, side, prior):
     design, targets = design_and_targets(rows, row, side)
     pull = prior.strengths[row] * prior.precision
     precision = prior.rating_weights[row] * design.T @ design + np.diag(pull)
-    if prior.gram is not None:
-        precision[:-1, :-1] += side.factors.T @ (side.factors * side.noise_weights[:, None])
     right = prior.rating_weights[row] * design.T @ targets + pull * prior.means[row]
     return np.linalg.solve(precision, right), precision
 
@@ -48,20 +45,19 @@ factor_counts = st.one_of(st.integers(1, 70), st.sampled_from([127, 256]))
 row_counts = st.lists(st.sampled_from([0, 1, 2, 7, 33, 600]), min_size=1, max_size=20)
 
 
-@given(factor_counts, row_counts, st.booleans())
-def test_row_solve_matches_the_normal_equations(k, counts, shared):
+@given(factor_counts, row_counts)
+def test_row_solve_matches_the_normal_equations(k, counts):
     rng, n = np.random.default_rng(k), len(counts)
     rows, side = random_rows(rng, counts, 600), random_side(rng, 600, k)
     precision, strengths, weights = (np.float32(rng.uniform(1, 3, size)) for size in (k + 1, n, n))
-    gram = factor_gram(side) if shared else None
-    prior = RowPrior(random_side(rng, n, k).vectors, precision, strengths, weights, gram)
+    prior = RowPrior(random_side(rng, n, k).vectors, precision, strengths, weights)
     means, draws = np.full((2, n, k + 1), np.nan, np.float32)
     errors = solve_rows(rows, side, prior, means, draws, 1)
     for row in range(n):
         np.testing.assert_allclose(means[row], posterior(rows, row, side, prior)[0], atol=2e-4)
         design, targets = design_and_targets(rows, row, side)
         squares = ((design @ draws[row] - targets) ** 2).sum()
-        assert shared or errors[row] == pytest.approx(squares, rel=1e-3, abs=1e-2)
+        assert errors[row] == pytest.approx(squares, rel=1e-3, abs=1e-2)
 
 
 @given(factor_counts, st.sampled_from([1, 20, 600]), st.booleans())
@@ -71,10 +67,9 @@ def test_fold_in_matches_the_normal_equations(k, count, linked):
     mean, link = random_side(rng, 1, k).vectors[0], random_side(rng, 600, k).vectors
     prior = Prior.ridge(k, 2.0, 1.0, 0.01)._replace(mean=mean, link=link if linked else None)
     model = Factorisation((Embeddings.zeros(1, k), items), (prior, prior), 1.5)
-    gram = None if linked else factor_gram(items)
     mean = mean + linked * link[row.partners].sum(axis=0) / count**0.5
-    whole = RowPrior([mean], prior.precision, [1 + 0.01 * count], [1.5], gram)
-    folded = model.fold_in(row.partners, row.values, gram)
+    whole = RowPrior([mean], prior.precision, [1 + 0.01 * count], [1.5])
+    folded = model.fold_in(row.partners, row.values)
     np.testing.assert_allclose(folded.vectors[0], posterior(row, 0, items, whole)[0], atol=2e-4)
 
 

@@ -7,9 +7,7 @@ right-hand side (row k + 1) and the sum of squared targets (its last entry).
 
 import numpy as np
 
-from fastx8._kernels.arrays import read_only
-from fastx8._kernels.recommend.tables import Embeddings, pack
-from fastx8._kernels.runtime import inline, kernel
+from fastx8._kernels.runtime import inline
 from fastx8._kernels.runtime.tiles import add_outer, repeat
 from fastx8._kernels.runtime.vectors import LANES32, at, fma, load, prefetch, splat, store
 
@@ -104,23 +102,3 @@ def sum_gram(
         start, keep = start + count, np.float32(1)
         if start == stop:
             return
-
-
-@kernel()
-def _sum_table(
-    rows: np.ndarray, zeros: np.ndarray, table: np.ndarray, k: int, gram: np.ndarray
-) -> None:
-    staged = np.empty(staged_ratings(len(gram)) * len(gram), np.float32)
-    sum_gram(rows, zeros, 0, rows.size, table, k, staged, gram, 0)
-
-
-def factor_gram(embeddings: Embeddings) -> np.ndarray:
-    """(k, k): FᵀWF, for the factors F and the noise weights W.
-
-    BLAS would do, but its idle threads would take cores from the kernel that runs next.
-    """
-    table, k = pack(embeddings), embeddings.n_factors
-    gram = np.zeros((table.shape[1],) * 2, np.float32)
-    rows, zeros = np.arange(len(table), dtype=np.int32), np.zeros(len(table), np.float32)
-    _sum_table(read_only(rows), read_only(zeros), table, k, gram)
-    return np.tril(gram[:k, :k]) + np.tril(gram[:k, :k], -1).T

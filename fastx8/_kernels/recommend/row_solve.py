@@ -1,7 +1,7 @@
 """The row solve: each row's factors and bias, given the other side's.
 
 With G and g the row's normal equations, P its prior precision and w its weight, the row's posterior
-is normal with precision A = wG + P + gram and mean A⁻¹(wg + P · prior mean). Least squares takes
+is normal with precision A = wG + P and mean A⁻¹(wg + P · prior mean). Least squares takes
 that mean; Gibbs sampling takes a draw as well.
 """
 
@@ -16,7 +16,7 @@ from fastx8._kernels.recommend.gram import staged_ratings, sum_gram
 from fastx8._kernels.recommend.noise import lane_numbers, normals, scramble
 from fastx8._kernels.recommend.tables import Embeddings, copy_floats, pack, scratch
 from fastx8._kernels.runtime import claim, helper, inline, kernel, new_queue, prange, thread_count
-from fastx8._kernels.runtime.tiles import add_outer, load_tile, repeat, store_tile, transpose
+from fastx8._kernels.runtime.tiles import load_tile, repeat, store_tile, transpose
 from fastx8._kernels.runtime.vectors import LANES32, at, lane, load, load_first, splat, store
 
 _LEAST_TASK_WORK = 100_000
@@ -31,7 +31,6 @@ class RowPrior(NamedTuple):
     precision: np.ndarray  # (k + 1,)
     strengths: np.ndarray  # (n,): each row's multiple of `precision`
     rating_weights: np.ndarray  # (n,): the weight of each row's ratings
-    gram: np.ndarray | None = None  # (k, k): a term in every row's normal equations
 
 
 @inline
@@ -76,23 +75,16 @@ def _first_row(offsets: np.ndarray, row_cost: int, task: int, n_tasks: int) -> i
 
 @inline
 def _interleave(
-    grams: np.ndarray, weights: np.ndarray, shared: np.ndarray, k: int, systems: np.ndarray
+    grams: np.ndarray, weights: np.ndarray, width: int, k: int, systems: np.ndarray
 ) -> None:
-    """Put each row's weighted Gram matrix, plus the shared matrix, in its own lane."""
-    width = systems.size // ((k + 2 + SPARE_ROWS) * LANES32)
-    one = splat(np.float32(1), LANES32)
-    like = repeat(one, LANES32)
+    """Put each row's weighted Gram matrix in its own lane."""
+    like = repeat(splat(np.float32(0), LANES32), LANES32)
     for i in range(k + 2):
         for column in range(0, i + 1, LANES32):
             place = i * width + column
             tile = transpose(load_tile(grams, place, grams.size // LANES32, like))
             for j in range(LANES32):
                 store(systems, (place + j) * LANES32, tile[j] * weights)
-            if shared.size:
-                tile = load_tile(systems, place * LANES32, LANES32, like)
-                store_tile(
-                    systems, place * LANES32, LANES32, add_outer(tile, shared, place, 1, one)
-                )
 
 
 @helper
@@ -106,7 +98,7 @@ def _solve_tasks(
     results: tuple,
 ) -> None:
     offsets, partners, values = ratings
-    prior_means, precision, strengths, rating_weights, shared = prior
+    prior_means, precision, strengths, rating_weights = prior
     means, draws, errors = results
     width, size, k = table.shape[1], precision.size, precision.size - 1
     # The extra register keeps the rows' matrices out of one another's cache sets.
@@ -126,7 +118,7 @@ def _solve_tasks(
                 start, stop = offsets[first + n], offsets[first + n + 1]
                 sum_gram(partners, values, start, stop, table, k, staged, grams, n * gram_stride)
             weights = load_first(rating_weights, first, count, LANES32)
-            _interleave(grams, weights, shared, k, systems)
+            _interleave(grams, weights, width, k, systems)
             # The weighted squared error of a solution x follows from the factorisation:
             # wΣt² + |z|² - |y|² + xᵀP(2μ - x), where y = L⁻¹b and Lᵀx = y + z.
             error = load(systems, targets + size * LANES32, LANES32)
@@ -188,15 +180,10 @@ def solve_rows(
     """Write each row's posterior mean to `means`, and a draw to `draws` if given.
 
     Row r draws from the stream `seed + r`. Returns each row's sum of squared errors, weighted by
-    its partners, at the draw or else the mean; the prior's `gram` counts as part of that sum.
+    its partners, at the draw or else the mean.
     """
-    table, gram = pack(partners), _NO_ROWS
-    width = table.shape[1]
-    if prior.gram is not None:
-        gram = np.zeros((width, width), np.float32)
-        gram[: len(prior.gram), : len(prior.gram)] = prior.gram
-    prior_means = _NO_ROWS if prior.means is None else prior.means
-    arrays = tuple(map(read_only, (prior_means, *prior[1:4], gram)))
+    table, prior_means = pack(partners), _NO_ROWS if prior.means is None else prior.means
+    width, arrays = table.shape[1], tuple(map(read_only, (prior_means, *prior[1:])))
     errors = np.empty(len(means), np.float32)
     results = means, _NO_ROWS if draws is None else draws, errors
     work = (rows.values.size + len(means) * width // 2) * width**2 // 16

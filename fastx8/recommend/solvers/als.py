@@ -1,6 +1,5 @@
 """Alternating least squares (Zhou et al. 2008): solve all users exactly, then all items."""
 
-import numpy as np
 
 from fastx8._kernels.recommend.row_solve import RowPrior
 from fastx8._kernels.recommend.tables import Embeddings
@@ -11,24 +10,19 @@ from fastx8.recommend.training_set import TrainingSet
 
 # Stepping past each exact solution reaches the same minimum in about two thirds of the sweeps.
 _OVER_RELAXATION = 0.4
+# A row with c ratings is penalised by reg · (1 + growth · c), and its bias by a share of that.
+_GROWTH, _BIAS_SHARE = 0.003, 0.3
 
 
 class AlternatingLeastSquares(Solver):
     def __init__(self, data: TrainingSet, settings: FitSettings) -> None:
         super().__init__(data, settings)
-        self.prior = self.make_prior(settings)
+        reg = settings.reg or 9.0
+        self.prior = Prior.ridge(self.n_factors, reg, _BIAS_SHARE * reg, _GROWTH)
         self.sides = [Embeddings.zeros(counts.size + 1, self.n_factors) for counts in data.counts]
         # Each side is solved against the other's over-relaxed copy.
         self.relaxed = [side.copy() for side in self.sides]
         self.relaxed[ITEMS].factors[:-1] = self.random_factors(data.counts[ITEMS], 0.1)
-
-    def make_prior(self, settings: FitSettings) -> Prior:
-        reg = settings.reg or 9.0
-        return Prior.ridge(self.n_factors, reg, 0.3 * reg, growth=0.003)
-
-    def gram(self, partners: Embeddings) -> np.ndarray | None:
-        """The term for the pairs without a rating, if they count."""
-        return None
 
     def default_sweeps(self) -> int:
         return self.sweeps_by_size(12, 6)
@@ -38,9 +32,7 @@ class AlternatingLeastSquares(Solver):
         for side in (USERS, ITEMS):
             (vectors, weights), partners = self.sides[side], self.relaxed[1 - side]
             strengths = self.prior.strengths(self.data.counts[side])
-            prior = RowPrior(
-                None, self.prior.precision, strengths, weights[:-1], self.gram(partners)
-            )
+            prior = RowPrior(None, self.prior.precision, strengths, weights[:-1])
             errors = self.data.solve(side, partners, prior, vectors[:-1])
             relaxed = self.relaxed[side].vectors
             relaxed -= vectors
