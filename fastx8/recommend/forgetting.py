@@ -18,7 +18,7 @@ def forgotten(
 ) -> Model:
     """The model without these users, items and pairs, given as codes, of which -1 is ignored.
 
-    A user or an item that loses its last entry goes too.
+    A user or an item that loses its last entry goes too, unless it has features.
     """
     model.require_whole()
     old, n_items = model.history, np.int64(len(model.indexes[ITEMS]))
@@ -32,6 +32,8 @@ def forgotten(
 
     left = np.diff(history.offsets), count_keys(history.items, int(n_items))
     stays = [(now > 0) | (before == 0) for now, before in zip(left, model.counts, strict=True)]
+    if model.descriptions is not None:
+        stays[ITEMS] |= model.descriptions.is_described()
     stays[USERS][users[users >= 0]], stays[ITEMS][items[items >= 0]] = False, False
     sources = [np.flatnonzero(mask).astype(np.int32) for mask in stays]
     counts = tuple(read_only(now[kept]) for now, kept in zip(left, sources, strict=True))
@@ -53,6 +55,8 @@ def forgotten(
                 _, own, values, _ = history.between(user, user + 1)
                 row = relevance.fold_in(own, grade(values, rating.scale))
                 relevance.factorisation.sides[USERS].vectors[user] = row.vectors
-    signals, scale = factor_signals(rating, relevance), scale_of(rating)
-    ranking = model.ranking.updated(sources[ITEMS], signals, history, scale, sources[ITEMS][:0])
-    return Model(indexes, counts, model.id_columns, history, True, rating, ranking, relevance)
+    ranking = model.ranking.renumbered(sources[ITEMS], factor_signals(rating, relevance))
+    ranking = ranking.refreshed(history, scale_of(rating), sources[ITEMS][:0])
+    descriptions = model.descriptions and model.descriptions.renumbered(sources[ITEMS])
+    parts = rating, ranking, relevance, descriptions
+    return Model(indexes, counts, model.id_columns, history, True, *parts)

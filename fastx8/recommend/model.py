@@ -10,13 +10,13 @@ from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8._kernels.signals.queries import Queries
 from fastx8.inputs import Events, IdIndex, Ratings
+from fastx8.recommend.descriptions import Descriptions
 from fastx8.recommend.factors import ITEMS, USERS
-from fastx8.recommend.merging import codes_of, merge_histories
+from fastx8.recommend.merging import codes_of
 from fastx8.recommend.ranking.blend import People
 from fastx8.recommend.ranking.ranking import Ranking
 from fastx8.recommend.ranking.similarity import Similarity
 from fastx8.recommend.rating_model import RatingModel
-from fastx8.recommend.rating_update import updated_rating_model
 from fastx8.recommend.relevance import Relevance
 from fastx8.recommend.shelves import Shelves
 from fastx8.recommend.signals.base import Signal
@@ -46,6 +46,7 @@ class Model:
     rating: RatingModel | None
     ranking: Ranking
     relevance: Relevance | None = None
+    descriptions: Descriptions | None = None
 
     def __reduce__(self) -> tuple:
         # Shelves are packed for this CPU, so they stay behind.
@@ -133,23 +134,3 @@ class Model:
         if isinstance(data, Events) != (self.rating is None):
             kind = "Events" if self.rating is None else "Ratings"
             raise TypeError(f"this model was fitted on {kind}; got {type(data).__name__}")
-
-    def updated(self, new: Ratings | Events) -> "Model":
-        """A new model that also knows these ratings or events."""
-        self.check_kind(new)
-        merge = merge_histories(self.data(), new.merged() if isinstance(new, Events) else new)
-        rating = relevance = None
-        if self.rating is not None:
-            rating = updated_rating_model(self.rating, merge)
-            relevance = self.relevance and self.relevance.updated(merge, rating.scale)
-        history = History(*merge.by_user, merge.times)
-        ranking = self.ranking.updated(
-            merge.sources[ITEMS],
-            factor_signals(rating, relevance),
-            history,
-            scale_of(rating),
-            np.unique(history.items[merge.entries]),
-        )
-        return Model(
-            merge.indexes, merge.counts, self.id_columns, history, True, rating, ranking, relevance
-        )

@@ -10,7 +10,7 @@ import numpy as np
 from fastx8._base.checks import check_flag, check_integer, check_threads, read_only
 from fastx8._base.estimator import Estimator, State
 from fastx8._kernels.runtime import thread_limit
-from fastx8.inputs import Events, Ratings, as_ids, as_values
+from fastx8.inputs import Events, Ratings, as_ids, as_item_features, as_values
 from fastx8.recommend.arguments import as_events, as_ratings, pair_codes
 from fastx8.recommend.audience import likeliest_users
 from fastx8.recommend.factors import ITEMS, USERS
@@ -33,6 +33,7 @@ from fastx8.recommend.solvers.sweeps import Callback
 from fastx8.recommend.state import from_state, to_state
 from fastx8.recommend.training import BlockedEvents, train_on_events, train_on_ratings
 from fastx8.recommend.training_set import LocalTrainingSet, TrainingSet
+from fastx8.recommend.updating import with_entries, with_features
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -131,6 +132,7 @@ class Recommender(Estimator):
         X: Any,
         y: Any = None,
         *,
+        item_features: Any = None,
         validation: Any = None,
         callback: Callback | None = None,
         progress: bool | None = None,
@@ -143,6 +145,9 @@ class Recommender(Estimator):
             A frame must hold ratings. An array is (user, item) pairs.
         y : array-like of shape (n,), optional
             The pairs' ratings.
+        item_features : mapping, frame or ItemFeatures, optional
+            {item: tags} or {item: vector}; a table of tags, categories and numbers; or what
+            `read_item_features` gives. An item that has only features can be listed too.
         validation : Ratings or frame, optional
             With these, every solver but "bayes" stops early and keeps its best sweep.
         callback : callable, optional
@@ -159,18 +164,22 @@ class Recommender(Estimator):
             raise TypeError(f"callback must be a function; got {callback!r}")
         if progress is not None:
             progress = check_flag("progress", progress)
+        features = None if item_features is None else as_item_features(item_features)
         with self._lock, self._threads():
             if isinstance(X, Events | BlockedEvents):
                 refuse_rating_settings(settings, y=y, validation=validation, callback=callback)
-                self._model = train_on_events(X, settings, progress)
-                return self
-            data = X if isinstance(X, TrainingSet) else LocalTrainingSet(as_ratings(X, y, "X"))
-            if validation is not None:
-                validation = as_ratings(validation, None, "validation", data.id_columns)
-            self._model = train_on_ratings(data, settings, validation, callback, progress)
+                model = train_on_events(X, features, settings, progress)
+            else:
+                data = X if isinstance(X, TrainingSet) else LocalTrainingSet(as_ratings(X, y, "X"))
+                if validation is not None:
+                    validation = as_ratings(validation, None, "validation", data.id_columns)
+                model = train_on_ratings(data, features, settings, validation, callback, progress)
+            if features is not None:
+                model = with_features(model, features)
+            self._model = model
         return self
 
-    def update(self, X: Any, y: Any = None) -> Self:
+    def update(self, X: Any = None, y: Any = None, *, item_features: Any = None) -> Self:
         """Take in new users, items, ratings or events, without a full fit.
 
         The next list of each of these users reflects them. The counts of events add up.
@@ -184,17 +193,24 @@ class Recommender(Estimator):
         X, y
             As for `fit`. A model of events also takes a frame of events, or pairs alone or with
             their counts. Entries without timestamps are as late as any so far.
+        item_features : optional
+            As for `fit`, for new or changed items. Tags that the fit did not have are ignored.
 
         Returns
         -------
         self
         """
+        if X is None and (item_features is None or y is not None):
+            raise ValueError("update needs ratings or events, or item_features=")
         with self._lock, self._threads():
             model = self._fitted()
-            if model.rating is None:
-                self._model = model.updated(as_events(X, y, model.id_columns))
-            else:
-                self._model = model.updated(as_ratings(X, y, "X", model.id_columns))
+            if item_features is not None:
+                model = with_features(model, as_item_features(item_features))
+            if X is not None and model.rating is None:
+                model = with_entries(model, as_events(X, y, model.id_columns))
+            elif X is not None:
+                model = with_entries(model, as_ratings(X, y, "X", model.id_columns))
+            self._model = model
         return self
 
     def forget(self, users: Ids | None = None, items: Ids | None = None, pairs: Any = None) -> Self:

@@ -6,6 +6,7 @@ from fastx8._base.checks import check_choice, read_only
 from fastx8._base.estimator import State
 from fastx8._kernels.ratings.grouping import count_keys, offsets_from
 from fastx8.inputs import IdIndex
+from fastx8.recommend.descriptions import Descriptions
 from fastx8.recommend.factors import ITEMS, USERS
 from fastx8.recommend.merging import standard_times
 from fastx8.recommend.model import Model, factor_signals
@@ -41,6 +42,8 @@ def to_state(model: Model) -> State:
         state |= rating_model_state(model.rating)
     if model.relevance is not None:
         state |= factorisation_state(model.relevance.factorisation, "relevance")
+    if model.descriptions is not None:
+        state |= model.descriptions.to_state()
     return state | ranking_state(model.ranking)
 
 
@@ -102,4 +105,9 @@ def from_state(state: State, version: int) -> Model:
     else:
         ranking = read_ranking(state, factors, sizes[ITEMS])
     history, is_whole = _history(state, counts), "excerpt_sizes" not in state
-    return Model(indexes, counts, columns, history, is_whole, rating, ranking, relevance)
+    descriptions = None
+    if "features_numbers" in state:
+        descriptions = Descriptions.from_state(state, sizes[ITEMS])
+    return Model(
+        indexes, counts, columns, history, is_whole, rating, ranking, relevance, descriptions
+    )

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastx8._base.checks import read_only
 from fastx8._kernels.ratings.grouping import count_keys
-from fastx8.inputs import Events, IdIndex, Ratings
+from fastx8.inputs import Events, IdIndex, ItemFeatures, Ratings
+from fastx8.recommend.descriptions import Descriptions
 from fastx8.recommend.factors import ITEMS
 from fastx8.recommend.model import Model
 from fastx8.recommend.ranking.fitting import fit_ranking
@@ -14,6 +15,7 @@ from fastx8.recommend.ranking.ranking import Ranking
 from fastx8.recommend.rating_fit import fit_rating_model
 from fastx8.recommend.scale import Scale
 from fastx8.recommend.settings import FitSettings
+from fastx8.recommend.signals.base import Signals
 from fastx8.recommend.signals.history import History, LocalBlocks, UserBlocks, merged, profiles_of
 from fastx8.recommend.signals.rating import signals_of
 from fastx8.recommend.solvers.sweeps import Callback
@@ -54,37 +56,59 @@ def _item_counts(block: History, n_items: int) -> np.ndarray:
     return count_keys(merged(block, None).items, n_items)
 
 
+def _describe(features: ItemFeatures | None, index: IdIndex) -> Descriptions | None:
+    return None if features is None else Descriptions.of(features, index)
+
+
+def _signals(descriptions: Descriptions | None) -> Signals:
+    return {} if descriptions is None else descriptions.signals()
+
+
 def train_on_ratings(
     data: TrainingSet,
+    features: ItemFeatures | None,
     settings: FitSettings,
     validation: Ratings | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
 ) -> Model:
-    rating = fit_rating_model(data, settings, validation, callback, progress)
+    descriptions, matrix = _describe(features, data.indexes[ITEMS]), None
+    if descriptions is not None:
+        if settings.rank_by == "rating" and settings.solver != "bayes":
+            raise ValueError("item_features= needs solver='bayes' or rank_by='relevance'")
+        matrix = descriptions.matrix()
+    rating = fit_rating_model(data, settings, validation, callback, progress, matrix)
     n_items, blocks = len(data.indexes[ITEMS]), data.user_blocks()
     if settings.rank_by == "rating":
         ranking = Ranking.of(signals_of(rating), {"rating": 1.0}, n_items)
     else:
-        ranking = fit_ranking(blocks, n_items, rating, settings, progress)
+        ranking = fit_ranking(blocks, n_items, rating, _signals(descriptions), settings, progress)
     is_whole = data.ratings is not None
     history = (
         _excerpts(blocks, rating.scale)[0] if data.ratings is None else History.of(data.ratings)
     )
-    return Model(data.indexes, data.counts, data.id_columns, history, is_whole, rating, ranking)
+    parts = rating, ranking, None, descriptions
+    return Model(data.indexes, data.counts, data.id_columns, history, is_whole, *parts)
 
 
 def train_on_events(
-    data: Events | BlockedEvents, settings: FitSettings, progress: bool | None = None
+    data: Events | BlockedEvents,
+    features: ItemFeatures | None,
+    settings: FitSettings,
+    progress: bool | None = None,
 ) -> Model:
-    if isinstance(data, BlockedEvents):
-        indexes, blocks, n_items = data.indexes, data.blocks, len(data.indexes[ITEMS])
-        ranking = fit_ranking(blocks, n_items, None, settings, progress)
-        history, user_counts = _excerpts(blocks, None)
-        counts = read_only(user_counts), read_only(blocks.sum(_item_counts, n_items))
+    if isinstance(data, Events):
+        indexes: tuple[IdIndex, ...] = data.user_index, data.item_index
+        blocks: UserBlocks = LocalBlocks.of(History.of(data))
     else:
-        indexes, blocks = (data.user_index, data.item_index), LocalBlocks.of(History.of(data))
-        ranking = fit_ranking(blocks, data.n_items, None, settings, progress)
+        indexes, blocks = data.indexes, data.blocks
+    n_items, descriptions = len(indexes[ITEMS]), _describe(features, indexes[ITEMS])
+    ranking = fit_ranking(blocks, n_items, None, _signals(descriptions), settings, progress)
+    if isinstance(data, Events):
         pairs = data.merged()
         history, counts = History.of(pairs), (pairs.user_counts, pairs.item_counts)
-    return Model(indexes, counts, data.id_columns, history, isinstance(data, Events), None, ranking)
+    else:
+        history, user_counts = _excerpts(blocks, None)
+        counts = read_only(user_counts), read_only(blocks.sum(_item_counts, n_items))
+    parts = None, ranking, None, descriptions
+    return Model(indexes, counts, data.id_columns, history, isinstance(data, Events), *parts)

@@ -9,16 +9,18 @@ from fastx8._base.progress import steps_with_progress
 from fastx8._kernels.signals.views import OFTEN, RECENT
 from fastx8.recommend.ranking.holdout import Holdout, kept_part, plan_holdout, sampled_users
 from fastx8.recommend.ranking.ranking import Ranking
+from fastx8.recommend.ranking.search import LEAST_SHARE
 from fastx8.recommend.ranking.trial import Trial
 from fastx8.recommend.rating_model import RatingModel
 from fastx8.recommend.scale import Scale
 from fastx8.recommend.settings import FitSettings
-from fastx8.recommend.signals import FAMILIES, rating
+from fastx8.recommend.signals import FAMILIES, features, rating
 from fastx8.recommend.signals.base import Signal, Signals, signal_and_view
 from fastx8.recommend.signals.history import History, Profiles, UserBlocks, merged, profiles_of
 from fastx8.recommend.signals.totals import Totals, totals_of
 
-_PRIORS = {name: w for family in FAMILIES for name, w in family.PRIORS.items()} | rating.PRIORS
+_PRIORS = {name: w for family in FAMILIES for name, w in family.PRIORS.items()}
+_PRIORS |= rating.PRIORS | features.PRIORS
 # The pull towards the priors. The latest picks are a fair trial of the next ones. A random tenth
 # only stands in for them, so it is trusted less; and so is a sample of few users. Tuned on the
 # eight splits of the benchmarks together.
@@ -58,7 +60,7 @@ def _learn_signals(
     totals, signals = totals_of(profiles, n_items), dict[str, Signal]()
     for family in FAMILIES:
         next(steps, None)
-        signals |= family.fit(profiles, totals, earlier)
+        signals |= family.fit(profiles, totals, {**earlier, **signals})
     return signals, totals
 
 
@@ -66,10 +68,14 @@ def fit_ranking(
     blocks: UserBlocks,
     n_items: int,
     rating_model: RatingModel | None,
+    described: Signals,
     settings: FitSettings,
     progress: bool | None = None,
 ) -> Ranking:
-    """Learn a ranking from blocks of `History`: of ratings, or with no rating model of events."""
+    """Learn a ranking from blocks of `History`: of ratings, or with no rating model of events.
+
+    `described` are the signals of any item features.
+    """
     scale = rating.scale_of(rating_model)
     steps = iter(steps_with_progress(2 * len(FAMILIES), "Learning the ranking", progress))
     if not settings.use_time:
@@ -91,9 +97,12 @@ def fit_ranking(
     past, future = (History.joined(parts) for parts in zip(*sample, strict=True))
     pull = _PULL_AT_RANDOM if plan.cutoff is None else _PULL_BY_TIME
     pull += _PULL_OF_ONE_USER / math.sqrt(max(n_asked, 1))
-    signals = signals | rating.signals_of(rating_model)
+    signals = {**signals, **described, **rating.signals_of(rating_model)}
     trial = Trial({**signals, **earlier}, n_items, rating_model, past, future)
     weights = trial.learn(_priors(signals, totals), pull)
+    if "features" in weights:
+        # The trial has no items without events, for which features are all that there is.
+        weights["features"] = max(weights["features"], LEAST_SHARE)
     for _ in steps:
         pass
     return Ranking(signals, weights, trial.units, totals.counts > 0)

@@ -10,7 +10,7 @@ from fastx8._base.checks import check_number
 from fastx8.recommend.ranking.blend import Blend
 from fastx8.recommend.scale import Scale
 from fastx8.recommend.signals import FAMILIES
-from fastx8.recommend.signals.base import ItemFactors, Signal, Signals
+from fastx8.recommend.signals.base import ItemFactors, Signals
 from fastx8.recommend.signals.history import History, LocalBlocks, profiles_of
 from fastx8.recommend.signals.totals import totals_of
 
@@ -52,31 +52,21 @@ class Ranking:
             weights[name] = check_number(name, weight, -MAX_WEIGHT, MAX_WEIGHT)
         return replace(self, weights=weights)
 
-    def updated(
-        self,
-        sources: np.ndarray,
-        factors: Signals,
-        history: History,
-        scale: Scale | None,
-        picked: np.ndarray,
-    ) -> "Ranking":
-        """The ranking after the data has changed.
-
-        `sources` is each item's old code, or -1. `factors` replace the signals that come from
-        factorisations. `history` is everyone's, and `picked` are the items with new entries.
-        """
-        signals: dict[str, Signal] = {
-            name: signal
-            for name, signal in self.signals.items()
-            if not isinstance(signal, ItemFactors)
-        }
+    def renumbered(self, sources: np.ndarray, given: Signals) -> "Ranking":
+        """Under new item codes, given each one's old code or -1. `given` replaces some signals."""
+        signals = {name: signal for name, signal in self.signals.items() if name not in given}
         if not np.array_equal(sources, np.arange(self.in_fit.size)):
             signals = {name: signal.renumbered(sources) for name, signal in signals.items()}
         in_fit = self.in_fit[sources] & (sources >= 0)
-        if signals:
-            profiles = profiles_of(history, scale)
-            totals = totals_of(LocalBlocks([profiles]), sources.size)
-            for family in FAMILIES:
-                fresh = family.refresh(signals, profiles, totals, picked[~in_fit[picked]])
-                signals |= {name: fresh[name] for name in fresh if name in signals}
-        return replace(self, signals={**signals, **factors}, in_fit=in_fit)
+        return replace(self, signals={**signals, **given}, in_fit=in_fit)
+
+    def refreshed(self, history: History, scale: Scale | None, picked: np.ndarray) -> "Ranking":
+        """For everyone's changed `history`, in which the items `picked` have new entries."""
+        if all(isinstance(signal, ItemFactors) for signal in self.signals.values()):
+            return self
+        profiles, signals = profiles_of(history, scale), dict(self.signals)
+        totals = totals_of(LocalBlocks([profiles]), self.in_fit.size)
+        for family in FAMILIES:
+            fresh = family.refresh(signals, profiles, totals, picked[~self.in_fit[picked]])
+            signals |= {name: fresh[name] for name in fresh if name in signals}
+        return replace(self, signals=signals)

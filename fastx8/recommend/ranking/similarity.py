@@ -14,8 +14,11 @@ _SHARES = {
     "broad_low_rank": 0.6,
     "rating": 0.4,
     "relevance": 0.6,
+    "features": 0.6,
+    "rare_tags": 0.3,
 }
 # A cosine counts c / (c + this) times for an item with c users, as a few place it at random.
+# That does not hold for features.
 _HALF_TRUSTED_COUNT = 5
 
 
@@ -64,5 +67,9 @@ class Similarity:
             np.zeros(items.size),
             np.ones(items.size) if gains is None else gains[items],
         )
-        scales = self._trust[items] * link_scales * _inverse(norms)
+        trust = [
+            np.ones(items.size) if name == "features" else self._trust[items]
+            for name in self._dense
+        ]
+        scales = np.array(trust) * link_scales * _inverse(norms)
         return pack_catalogue(items, self._trust.size, biases, link_scales, scales, norms)

@@ -105,10 +105,11 @@ class Family(Protocol):
     # from. At weight 1, a signal's best item for a user scores 1 on average.
     PRIORS: dict[str, float]
 
-    def fit(self, blocks: UserBlocks, totals: Totals, earlier: Signals) -> Signals:
+    def fit(self, blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
         """Learn the signals that suit this data, from blocks of `Profiles`.
 
-        `earlier` is empty, or holds the signals of most of the same data, to start from.
+        `known` holds the signals of the families before it. It may also hold this family's own,
+        learned from most of the same data, to start from.
         """
 
     def refresh(

@@ -24,7 +24,7 @@ def _pairs(block: Profiles, counts: np.ndarray, worth: np.ndarray) -> PairSums:
     return PairSums.of(rows, counts, worth, _MOST_LINKS, _TAPER)
 
 
-def fit(blocks: UserBlocks, totals: Totals, earlier: Signals) -> Signals:
+def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
     if not totals.times.size:
         return {}
     counts = (totals.counts + _EXTRA_COUNT).astype(np.float32)

@@ -75,7 +75,7 @@ def _signals(links: SparseRows, counts: np.ndarray) -> Signals:
     return {"links": ItemLinks(strongest(links, np.ones(counts.size), _MOST_LINKS))}
 
 
-def fit(blocks: UserBlocks, totals: Totals, earlier: Signals) -> Signals:
+def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
     counts = totals.counts
     mean_weight = blocks.sum(_user_sums) / counts.sum()
     squares, sums = blocks.sum(_margins, mean_weight, counts.size)

@@ -32,10 +32,11 @@ class _Shape(NamedTuple):
 # The first finds small communities in a sparse catalogue, tuned on Gowalla and Beauty. The second
 # finds the broad tastes among popular items, tuned on MovieLens.
 _SHAPES = {"low_rank": _Shape(256, 0.5, 0.0), "broad_low_rank": _Shape(32, 0.25, 0.15)}
+NAMES = tuple(_SHAPES)
 _ITEMS_PER_RANK, _LEAST_RANK = 20, 4
 # Keeps an item with one or two users from taking a singular vector for itself.
 _EXTRA_COUNT = 3
-_ITERATIONS, _WARM_ITERATIONS = 4, 2
+_ITERATIONS, _WARM_ITERATIONS = 4, 3
 _LEAST_GRADE = np.float32(0.05)
 
 
@@ -75,14 +76,14 @@ def _factorise(
     return ItemVectors(basis, shrink[:, 0] ** -2)
 
 
-def fit(blocks: UserBlocks, totals: Totals, earlier: Signals) -> Signals:
+def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
     counts, signals = totals.counts, {}
     # A catalogue has room for fewer separate communities if each user picks much of it.
     items_per_rank = max(_ITEMS_PER_RANK, 1.5 * counts.sum() / totals.n_users)
     room = max(counts.size / items_per_rank, min(counts.size / _ITEMS_PER_RANK, 32), _LEAST_RANK)
     room = min(-(-int(room) // 4) * 4, counts.size)
     for name, shape in _SHAPES.items():
-        start = earlier.get(name)
+        start = known.get(name)
         # A vector that was lost in the earlier fit would stay lost.
         if not isinstance(start, ItemVectors) or not start.vectors[:, -1].any():
             start = None

@@ -21,7 +21,7 @@ def _picks(block: Profiles, n_items: int, starts: np.ndarray, fades: np.ndarray)
     return np.stack([np.bincount(items, grades, n_items), *faded])
 
 
-def fit(blocks: UserBlocks, totals: Totals, earlier: Signals) -> Signals:
+def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
     times, half_lives = totals.times, _HALF_LIVES if totals.times.size else {}
     starts = np.unique(times[:: times.size // _PERIODS + 1])
     # A period's age is the share of all picks that came after it.
