@@ -21,10 +21,10 @@ from fastx8.recommend.signals.totals import Totals, totals_of
 
 _PRIORS = {name: w for family in FAMILIES for name, w in family.PRIORS.items()}
 _PRIORS |= rating.PRIORS | features.PRIORS
-# The pull towards the priors. The latest picks are a fair trial of the next ones. A random tenth
-# only stands in for them, so it is trusted less; and so is a sample of few users. Tuned on the
-# eight splits of the benchmarks together.
-_PULL_BY_TIME, _PULL_AT_RANDOM, _PULL_OF_ONE_USER = 0.02, 0.25, 2.0
+# The pull towards the priors: the first number, plus the second over the root of the users asked.
+# The latest picks are a fair trial of the next ones. A random tenth only stands in for them, so it
+# is trusted less. Tuned on the splits of the benchmarks together.
+_PULL_BY_TIME, _PULL_AT_RANDOM = (0.02, 2.0), (0.25, 5.0)
 # With fewer users to ask, the priors stand.
 _LEAST_USERS = 20
 
@@ -95,8 +95,8 @@ def fit_ranking(
             )
 
     past, future = (History.joined(parts) for parts in zip(*sample, strict=True))
-    pull = _PULL_AT_RANDOM if plan.cutoff is None else _PULL_BY_TIME
-    pull += _PULL_OF_ONE_USER / math.sqrt(max(n_asked, 1))
+    least, of_one = _PULL_AT_RANDOM if plan.cutoff is None else _PULL_BY_TIME
+    pull = least + of_one / math.sqrt(max(n_asked, 1))
     signals = {**signals, **described, **rating.signals_of(rating_model)}
     trial = Trial({**signals, **earlier}, n_items, rating_model, past, future)
     weights = trial.learn(_priors(signals, totals), pull)

@@ -22,7 +22,7 @@ PRIORS = {
 
 _COMMON_TAGS = 32
 _MOST_LINKS = 128
-# In the regression an item counts by this power of its users, as the vectors of rare ones are noisy.
+# In the regression an item counts by this power of its users, as rare items' vectors are noisy.
 # Tuned on ml-latest-small.
 _COUNT_POWER = 0.5
 

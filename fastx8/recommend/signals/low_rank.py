@@ -14,10 +14,10 @@ from fastx8.recommend.signals.history import Profiles, UserBlocks
 from fastx8.recommend.signals.totals import Totals
 
 PRIORS = {
-    "low_rank": 1.0,
+    "low_rank": 0.9,
     "low_rank_recent": 0.2,
     "low_rank_last": 0.2,
-    "broad_low_rank": 0.5,
+    "broad_low_rank": 0.7,
 }
 
 

@@ -12,7 +12,7 @@ from fastx8.recommend.signals.base import ItemFactors, Signal
 from fastx8.recommend.signals.history import History
 from fastx8.recommend.unseen import posterior_variances
 
-PRIORS = {"rating": 0.1}
+PRIORS = {"rating": 0.15}
 
 _MOST_LEVERAGE = 0.8
 
