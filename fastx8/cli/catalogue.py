@@ -1,18 +1,20 @@
 """Ids as typed or as read from another file, matched to a model's own; and titles."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+import fastx8 as fx
 from fastx8.cli.inputs import TitlesOptions
 from fastx8.cli.output import note
 
 if TYPE_CHECKING:
     from numpy import ndarray
 
-    from fastx8.inputs import Events, Ratings
+    from fastx8.inputs import Events, ItemFeatures, Ratings
     from fastx8.recommend import Recommendations, Recommender
 
     Data = TypeVar("Data", bound=Ratings | Events)
@@ -106,6 +108,19 @@ def read_candidates(path: Path, recommender: "Recommender") -> list[Any] | dict[
     for item, user in rows:
         by_user.setdefault(user, []).append(item)
     return by_user
+
+
+def read_features(path: Path | None, item_ids: "ndarray") -> "ItemFeatures | None":
+    """A file's item features, under ids of the given type."""
+    from fastx8.inputs import IdIndex
+
+    if path is None:
+        return None
+    features = fx.read_item_features(path)
+    note(f"Read {len(features.tag_names):,} tags and {len(features.number_names):,} numbers.")
+    index, order = IdIndex.sorting(typed_like(features.index.ids, item_ids), "item")
+    tags, numbers = features.tags.take(order), features.numbers[order]
+    return replace(features, index=index, tags=tags, numbers=numbers)
 
 
 def read_titles(options: TitlesOptions, item_ids: "ndarray") -> dict[Any, str] | None:

@@ -68,7 +68,7 @@ def evaluate(
         figures = _fold_figures(settings, reading.read_either(data), folds)
     else:
         train, held = _split(reading.read_either(data), split, test_fraction, settings.seed)
-        figures = _figures(settings.recommender().fit(train), held, *lists)
+        figures = _figures(settings.fitted(train), held, *lists)
     destination.write([figures])
 
 
@@ -93,6 +93,8 @@ def _fold_figures(
 
     if not isinstance(ratings, fx.Ratings):
         raise ValueError("--folds measures the errors of predicted ratings, and these are events")
+    if settings.item_features is not None:
+        raise typer.BadParameter("--folds takes no --item-features")
     found = fx.metrics.cross_validate(settings.recommender(), ratings, n_folds, settings.seed)
     note(f"Mean RMSE {found.rmse:.4f}, mean MAE {found.mae:.4f}.")
     names = ("rmse", "mae", "n_ratings", "n_unseen")

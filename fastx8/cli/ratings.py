@@ -12,6 +12,7 @@ from fastx8.cli.catalogue import (
     by_spelling,
     has_ratings,
     ids_option,
+    read_features,
     typed_like,
     with_ids_of,
 )
@@ -20,6 +21,7 @@ from fastx8.cli.interactions import InteractionOptions, PairOptions
 from fastx8.cli.output import new_axes, note, save_plot, say
 
 if TYPE_CHECKING:
+    from fastx8.inputs import Events, Ratings
     from fastx8.recommend import Recommender
 
 
@@ -27,6 +29,7 @@ def _setting(help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="The model")
 
 
+FeaturesFile = Annotated[Path | None, _setting("A file of items' tags and numbers, as movies.csv.")]
 ChangedOut = Annotated[
     Path | None, typer.Option("--out", "-o", help="Write the model here, and leave MODEL as it is.")
 ]
@@ -43,6 +46,7 @@ class ModelOptions:
     reg: Annotated[float | None, _setting("Regularisation; not for bayes.")] = None
     learning_rate: Annotated[float | None, _setting("Step size, for sgd and gd.")] = None
     use_time: Annotated[bool, _setting("Let times shape the lists.")] = True
+    item_features: FeaturesFile = None
     seed: Seed = 0
     threads: Threads = None
 
@@ -59,6 +63,12 @@ class ModelOptions:
             use_time=self.use_time,
         )
 
+    def fitted(
+        self, data: "Ratings | Events", validation: "Ratings | None" = None
+    ) -> "Recommender":
+        features = read_features(self.item_features, data.item_ids)
+        return self.recommender().fit(data, validation=validation, item_features=features)
+
 
 def fit(
     data: Annotated[Path, typer.Argument(help="A file of ratings or events.", metavar="RATINGS")],
@@ -73,8 +83,8 @@ def fit(
 ) -> None:
     """Train a recommender on ratings or events. Every setting has a good default."""
     if scheduler is not None:
-        if validation is not None:
-            raise typer.BadParameter("--scheduler takes no --validation")
+        if validation is not None or settings.item_features is not None:
+            raise typer.BadParameter("--scheduler takes no --validation or --item-features")
         recommender = settings.recommender()
         on_cluster.fit_recommender(scheduler, recommender, data, reading)
     else:
@@ -83,7 +93,7 @@ def fit(
             raise typer.BadParameter("--validation and --plot are for ratings; these are events")
         if validation is not None:
             held = with_ids_of(train.user_ids, train.item_ids, reading.read_ratings(validation))
-        recommender = settings.recommender().fit(train, validation=held)
+        recommender = settings.fitted(train, held)
     recommender.save(out)
     say(f"Saved {recommender!r} to {out}.")
     if plot is not None:
@@ -99,13 +109,20 @@ def _save_changed(recommender: "Recommender", path: Path) -> None:
 def update(
     model: ModelFile,
     reading: InteractionOptions,
-    data: Annotated[Path, typer.Argument(help="New ratings or events.", metavar="RATINGS")],
+    data: Annotated[
+        Path | None, typer.Argument(help="New ratings or events.", metavar="[RATINGS]")
+    ] = None,
+    item_features: FeaturesFile = None,
     out: ChangedOut = None,
 ) -> None:
-    """Take new ratings or events into MODEL, without a full fit."""
-    recommender = fx.load(model, fx.Recommender)
-    new = reading.read_as(data, events=not has_ratings(recommender))
-    recommender.update(with_ids_of(recommender.user_ids_, recommender.item_ids_, new))
+    """Take new ratings, events or items into MODEL, without a full fit."""
+    if data is None and (item_features is None or reading != InteractionOptions()):
+        raise typer.BadParameter("give a file of ratings or events, or only --item-features")
+    recommender, new = fx.load(model, fx.Recommender), None
+    if data is not None:
+        new = reading.read_as(data, events=not has_ratings(recommender))
+        new = with_ids_of(recommender.user_ids_, recommender.item_ids_, new)
+    recommender.update(new, item_features=read_features(item_features, recommender.item_ids_))
     _save_changed(recommender, out or model)
 
 

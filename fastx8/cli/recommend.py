@@ -61,7 +61,7 @@ def recommend(
     include_rated: Annotated[
         bool, typer.Option("--include-rated", help="Keep items that the user has had.")
     ] = False,
-    niche: Annotated[float, typer.Option(help="From -1, for popular items, to 1, for niche.")] = 0.0,
+    niche: Annotated[float, typer.Option(help="From -1 (popular) to 1 (niche).")] = 0.0,
     because_of: Annotated[
         bool, typer.Option("--because-of", help="Name the user's item behind each pick.")
     ] = False,

@@ -206,3 +206,11 @@ def test_update_and_forget_with_text_ids_that_look_like_numbers(cli):
     assert "Removed 4 pairs" in outcome.err
     assert fx.load("m.fx8").history_.pairs.tolist() == [["5", "12"], ["5", "9"], ["bo", "9"]]
     assert b"ann" not in Path("m.fx8").read_bytes()
+
+
+def test_item_features_in_fit_and_update(cli):
+    Path("f.csv").write_text("item,genres\n" + "".join(f"{n},g{n % 3}\n" for n in range(1, 160)))
+    Path("g.csv").write_text("item,genres\n900,g1\n")
+    cli("ratings fit ratings.csv -o m.fx8 --item-features f.csv")
+    cli("ratings update m.fx8 --item-features g.csv")
+    assert {159, 900} <= set(fx.load("m.fx8").item_ids_)
