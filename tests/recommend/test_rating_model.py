@@ -59,11 +59,14 @@ def ridge_predictions(train, test, features, reg=30):
     return (biases[test.user_codes] + scores).clip(0.5, 5)
 
 
-def test_items_without_ratings_are_predicted_better_than_by_ridge_regression(movies):
+def test_items_without_ratings_are_predicted_better_than_by_ridge_regression(movies, data_dir):
     (features, as_ratings), data = movies, columns("ml-latest-small")
     held_out = data[1] % 10 == 3
     train, test = (as_ratings(*(c[part] for c in data)) for part in (~held_out, held_out))
-    assert error(fit(train, features), test) < rmse(ridge_predictions(train, test, features), test)
+    described = fx.read_item_features(data_dir / "ratings/ml-latest-small/movies.csv")
+    rated = train.subset(np.ones(len(train), bool))  # without the items that have no ratings
+    model = fx.Recommender(rank_by="rating").fit(rated, item_features=described)
+    assert rmse(model.predict(test), test) < rmse(ridge_predictions(train, test, features), test)
 
 
 def test_real_features_help_and_useless_ones_do_no_harm(movies):
