@@ -95,4 +95,6 @@ def popular_now(split, share):
 def most_bought(split):
     """Each user's own most frequent items, and then everyone's."""
     matrix, counts = matrix_of(split.train), split.train.item_counts
-    return _by_scores(split, matrix, lambda own: matrix[own].toarray() + counts / (counts.max() + 1))
+    return _by_scores(
+        split, matrix, lambda own: matrix[own].toarray() + counts / (counts.max() + 1)
+    )

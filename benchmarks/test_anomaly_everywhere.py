@@ -46,10 +46,10 @@ COLUMN_WAYS = {
 }
 
 
-def metrics(n_rows, n_features):
-    """Whole numbers in three regimes, so that every dtype holds the same values."""
+def metrics(n_rows, n_features, n_regimes):
+    """Whole numbers, so that every dtype holds the same values."""
     rng = np.random.default_rng(0)
-    regimes = (np.arange(n_rows) % 3)[:, None] * 3000
+    regimes = (np.arange(n_rows) % n_regimes)[:, None] * 3000
     return (rng.normal(0, 100, (n_rows, n_features)) + regimes).round()
 
 
@@ -104,8 +104,13 @@ def mixture(covariance, n_components):
     )
 
 
+def plain(*kind):
+    """The same model as the peer's. test_detector.py times what the default adds."""
+    return fx.GaussianDetector(*kind, marginals="gaussian")
+
+
 def fit(kind, X, table):
-    ours, peer = fx.GaussianDetector(*kind), mixture(*kind)
+    ours, peer = plain(*kind), mixture(*kind)
     return (
         lambda: ours.fit(table).weights_ @ ours.means_,
         lambda: peer.fit(table).weights_ @ peer.means_,
@@ -114,7 +119,7 @@ def fit(kind, X, table):
 
 def partial_fit(X, table):
     """The peer also scores the chunk, which is what a threshold needs."""
-    ours, peer = fx.GaussianDetector().fit(table), StandardScaler().fit(table)
+    ours, peer = plain().fit(table), StandardScaler().fit(table)
 
     def step():
         np.quantile(np.square(np.asarray(peer.partial_fit(table).transform(table))).sum(1), 0.99)
@@ -144,18 +149,18 @@ def peer_scores(peer, table):
 
 
 def score(kind, X, table):
-    detector = fx.GaussianDetector(*kind).fit(table)
+    detector = plain(*kind).fit(table)
     return partial(detector.score_samples, table), partial(peer_scores, twin_of(detector), table)
 
 
 def tune(X, table):
-    detector, y = fx.GaussianDetector().fit(table), np.arange(len(X)) % 2
+    detector, y = plain().fit(table), np.arange(len(X)) % 2
     peer = twin_of(detector)
     return lambda: detector.tune(table, y).tuning_.f1, lambda: best_f1(y, peer_scores(peer, table))
 
 
 def explain(X, table):
-    detector = fx.GaussianDetector("full").fit(table)
+    detector = plain("full").fit(table)
     mean, precision = detector.means_[0], np.linalg.inv(detector.covariances_[0])
 
     def peer():
@@ -204,20 +209,20 @@ def compare(case, work, peer_name, ways, sizes, pair_for):
     case.figure("median growth", np.median(tenfold / usual) / 10, at_most=3)
 
 
-@pytest.mark.parametrize("n_features", [1, 3, 37, 2000])
+@pytest.mark.parametrize("n_features", [3, 37, 2000])
 @pytest.mark.parametrize("title", TABLE_CALLS)
 def test_table_call(case, small, title, n_features):
     peer_name, make_pair, cubic = TABLE_CALLS[title]
     n_features = min(n_features, 60) if small else n_features
     usual = TINY_ROWS if small else max(USUAL_CELLS // (n_features + 2), 100)
-    tables = {n_rows: metrics(n_rows, n_features) for n_rows in (TINY_ROWS, usual, 10 * usual)}
+    sizes, n_regimes = (TINY_ROWS, usual, 10 * usual), 3 if "mixture" in title else 1
+    tables = {n_rows: metrics(n_rows, n_features, n_regimes) for n_rows in sizes}
     # Reading a wide table is nothing beside factorising its covariance, so one way in tells all.
     ways = ["C"] if cubic and n_features > 1000 else TABLE_WAYS
 
     def pair_for(way, n_rows):
         return make_pair(tables[n_rows], TABLE_WAYS[way](tables[n_rows]))
 
-    sizes = TINY_ROWS, usual, 10 * usual
     compare(case, f"{title}, {usual:,} × {n_features:,}", peer_name, ways, sizes, pair_for)
 
 

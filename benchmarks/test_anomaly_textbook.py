@@ -15,9 +15,9 @@ def diagonal_peer(X):
     return GaussianMixture(covariance_type="diag", reg_covar=0, init_params="random").fit(X[:5000])
 
 
-def note_bandwidth(case, X):
+def note_bandwidth(case, X, floor=None):
     case.figure("GB/s", X.nbytes / case.seconds / 1e9)
-    case.figure("the machine's GB/s", bandwidth() / 1e9)
+    case.figure("% of read bandwidth", 100 * X.nbytes / case.seconds / bandwidth(), at_least=floor)
 
 
 def labelled_scores(n_rows):
@@ -52,11 +52,22 @@ def test_estimate_gaussian(case, small, n_rows, n_features):
     note_bandwidth(case, X)
 
 
+def test_log_density_into_a_given_array(case, small):
+    X = correlated(1000 if small else 1_500_000, 13)
+    peer, out = diagonal_peer(X), np.empty(len(X))
+    gaussian = peer.means_[0], peer.covariances_[0]
+    work = f"`log_density(out=)`, {len(X):,} × 13"
+    ours = case.time(work, lambda: fx.log_density(X, *gaussian, out=out))
+    np.testing.assert_allclose(ours, peer.score_samples(X), rtol=1e-10)
+    note_bandwidth(case, X, 75)
+
+
 def test_one_row(case):
     X = correlated(1000, 11)
     detector, peer, row = fx.GaussianDetector().fit(X), diagonal_peer(X), X[:1]
     ours = case.time("Score one row of 11 with a detector", lambda: detector.score_samples(row))
-    theirs = case.peer("scikit-learn's `GaussianMixture`", lambda: peer.score_samples(row), 8)
+    theirs = case.peer("scikit-learn's `GaussianMixture`", lambda: peer.score_samples(row))
+    case.figure("µs", 1e6 * case.seconds, at_most=100)
     np.testing.assert_allclose(ours, theirs)
 
 

@@ -77,7 +77,9 @@ def split(name):
         parts = (pd.read_csv(folder / f"events/gowalla/{x}.csv.gz") for x in ("train", "test"))
         return _split(*parts, n=20)
     if name.startswith("Beauty"):
-        table = pd.read_csv(folder / "events/beauty/events.csv.gz", header=0, names=["user", "item", "time"])
+        table = pd.read_csv(
+            folder / "events/beauty/events.csv.gz", header=0, names=["user", "item", "time"]
+        )
         return _split(table[table.time < 0], table[table.time == 0])
     if name.startswith("Retail"):
         return _split(*_retail(), repeats=name.endswith("repeats"))

@@ -108,7 +108,7 @@ def as_if_left_out(spread: ScoreDistribution, mixture: Mixture) -> ScoreDistribu
         return spread
 
     # So few rows show no tail. A new value deviates from them as Student's t does.
-    n_varying, freedom = max(n_features - len(mixture.constants()), 1), max(n_rows - 1, 1)
+    n_varying, freedom = max(n_features - len(mixture.constants), 1), max(n_rows - 1, 1)
     worst = stdtrit(freedom, _FAR_SHARES / n_varying / 2) ** 2
     usual = (n_varying - 1) * freedom / max(freedom - 2, 1)
     distances = (n_rows + 1) / freedom * (worst + usual) / 2

@@ -74,6 +74,11 @@ class GaussianDetector(Estimator):
     marginals : "auto" or "gaussian"
         "auto" judges a column that is skewed, mostly one value or has glitches by its own
         quantiles, and scores categories. "gaussian" takes every metric as it is.
+    pooling : float
+        Each component of a mixture counts this many more rows with the average covariance of all
+        the components, which steadies the small ones.
+    max_iter : int
+        The most steps of EM.
 
     Attributes
     ----------
@@ -106,6 +111,8 @@ class GaussianDetector(Estimator):
         random_state: int | None = 0,
         n_threads: int | None = None,
         marginals: str = "auto",
+        pooling: float = 0.0,
+        max_iter: int = 100,
     ) -> None:
         self.covariance = covariance
         self.n_components = n_components
@@ -115,6 +122,8 @@ class GaussianDetector(Estimator):
         self.random_state = random_state
         self.n_threads = n_threads
         self.marginals = marginals
+        self.pooling = pooling
+        self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is normal, and set the threshold from `contamination`.
@@ -431,6 +440,8 @@ class GaussianDetector(Estimator):
             check_number("trim", self.trim, 0, 0.5),
             check_seed(self.random_state),
             check_choice("marginals", self.marginals, ("auto", "gaussian")) == "gaussian",
+            check_number("pooling", self.pooling, 0, 1e9),
+            check_integer("max_iter", self.max_iter),
         )
 
     def _threads(self) -> thread_limit:

@@ -5,6 +5,7 @@ Beyond the rows that were seen, the tail is a generalised Pareto distribution, a
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,7 @@ _TAIL_ROWS = 20
 _MANY_BEYOND = 5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ScoreDistribution:
     """A histogram of the distances of normal rows. `a + b` holds the rows of both.
 
@@ -85,8 +86,7 @@ class ScoreDistribution:
         ----------
         share : float
         """
-        beyond = self.weights[::-1].cumsum()
-        return self._passed_by(beyond, share * beyond[-1] + 0.5)
+        return self._passed_by(share * self._beyond[-1] + 0.5)
 
     def distance_at(self, share: float) -> float:
         """Find the distance that a share of new rows like these will exceed.
@@ -96,14 +96,13 @@ class ScoreDistribution:
         share : float
             With 0, the result is the distance of the farthest row.
         """
-        beyond = self.weights[::-1].cumsum()
-        n_rows = beyond[-1]
+        n_rows = self._beyond[-1]
         if share == 0 or share * n_rows >= _MANY_BEYOND:
-            return self._passed_by(beyond, share * n_rows + 0.5)
+            return self._passed_by(share * n_rows + 0.5)
         # A new row is farther than all n rows once in n + 1 times.
         if (expected := share * (n_rows + 1)) >= 1:
-            return self._passed_by(beyond, expected - 0.5)
-        farthest, scale, power = self._tail(beyond)
+            return self._passed_by(expected - 0.5)
+        farthest, scale, power = self._tail
         return farthest + scale * float(expected ** (-1 / power) - 1)
 
     def severity(self, distances: np.ndarray) -> np.ndarray:
@@ -118,25 +117,31 @@ class ScoreDistribution:
         ndarray of shape (n_rows,)
             -log10 of the share of new normal rows that are at least as far: 2 is one in 100.
         """
-        beyond = self.weights[::-1].cumsum()
-        farthest, scale, power = self._tail(beyond)
-        of_bin = np.log10((beyond[-1] + 1) / (np.append(beyond[::-1], 0) + 1))
-        severities = of_bin[self.distances.searchsorted(distances)]
+        farthest, scale, power = self._tail
+        at_least = len(self.distances) - 1 - self.distances.searchsorted(distances)
+        n_rows = np.where(at_least < 0, 0, self._beyond[at_least])
+        severities = np.log10((self._beyond[-1] + 1) / (n_rows + 1))
         far = np.flatnonzero(distances > farthest)
         severities[far] += power * np.log10(1 + (distances[far] - farthest) / scale)
         return severities
 
-    def _passed_by(self, beyond: np.ndarray, n_rows: float) -> float:
-        index = max(len(beyond) - 1 - int(beyond.searchsorted(n_rows, "right")), 0)
+    @cached_property
+    def _beyond(self) -> np.ndarray:
+        """The rows in the farthest bin, in the farthest two, and so on."""
+        return self.weights[::-1].cumsum()
+
+    def _passed_by(self, n_rows: float) -> float:
+        index = max(len(self.weights) - 1 - int(self._beyond.searchsorted(n_rows, "right")), 0)
         # A little more, so that rounding moves no row across it.
         return float(self.distances[index]) * (1 + 1e-9) + 1e-9
 
-    def _tail(self, beyond: np.ndarray) -> tuple[float, float, float]:
+    @cached_property
+    def _tail(self) -> tuple[float, float, float]:
         """The farthest distance, and the scale and the power of the tail beyond it.
 
         An exponential tail whose rate is known from only k rows predicts a power of k.
         """
-        n_rows = float(np.clip(beyond[-1] / 2, 1, _TAIL_ROWS))
+        n_rows = float(np.clip(self._beyond[-1] / 2, 1, _TAIL_ROWS))
         # The median excess is proof against a few glitches. It is log(2) of the mean.
-        excess = self._passed_by(beyond, n_rows / 2) - self._passed_by(beyond, n_rows)
-        return self._passed_by(beyond, 0.5), n_rows * max(excess / np.log(2), 1.0), n_rows
+        excess = self._passed_by(n_rows / 2) - self._passed_by(n_rows)
+        return self._passed_by(0.5), n_rows * max(excess / np.log(2), 1.0), n_rows

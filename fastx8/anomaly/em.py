@@ -67,6 +67,8 @@ class Fitter:
 
     def mixture_of(self, moments: Moments) -> Mixture:
         min_variances = 0.0 if self.marginals is None else self.marginals.min_variances
+        if self.settings.pooling and len(moments.weights) > 1:
+            moments = _pooled(moments, self.settings.pooling)
         return Mixture.from_moments(moments, self.settings.shrinkage, min_variances)
 
     def incident_distance(self, spread: ScoreDistribution) -> float:
@@ -108,7 +110,7 @@ class Fitter:
     ) -> Mixture:
         """EM. With `trim`, each step leaves out the rows that are then the least likely."""
         likelihood = -np.inf
-        for _ in range(n_steps or self.settings.max_steps):
+        for _ in range(n_steps or self.settings.max_iter):
             cutoff = mixture.top - self._spread(mixture).exceeded_by(trim) if trim else -np.inf
             moments = self._step(mixture, cutoff)
             before, mixture = mixture, self.mixture_of(moments if past is None else past + moments)
@@ -147,7 +149,7 @@ class Fitter:
             starts.append(self.mixture_of(groups.as_full() if settings.full else groups))
         on_sample = replace(self, source=MetricRows(sample))
         if len(starts) > 1:
-            n_steps = min(_TRIAL_STEPS, settings.max_steps)
+            n_steps = min(_TRIAL_STEPS, settings.max_iter)
             starts = [on_sample._improve(start, n_steps=n_steps) for start in starts]
         best = max(starts, key=lambda start: start.moments.log_likelihood)
         return on_sample._improve(best) if size < source.n_rows else best
@@ -166,6 +168,14 @@ def _spread(rows: MetricRows, mixture: Mixture, steps: ColumnSteps) -> ScoreDist
     for part in split_rows(rows.X, mixture.packed.row_cost):
         total += ScoreDistribution.of(mixture.top - score(rows.X[part], mixture.packed, steps))
     return total
+
+
+def _pooled(moments: Moments, n_rows: float) -> Moments:
+    """As if each component also had `n_rows` rows with the average covariance of them all."""
+    weights = moments.weights.reshape(-1, *[1] * (moments.covariances.ndim - 1))
+    sums = weights * moments.covariances
+    average = sums.sum(axis=0) / weights.sum()
+    return replace(moments, covariances=(sums + n_rows * average) / (weights + n_rows))
 
 
 def _step_size(before: Mixture, after: Mixture) -> float:

@@ -90,9 +90,7 @@ class FittedDetector:
 
     def _with_unseen(self) -> Self:
         model = self.model
-        if model.marginals is None or not (
-            model.categories.counts or len(model.mixture.constants())
-        ):
+        if model.marginals is None or not (model.categories.counts or len(model.mixture.constants)):
             return self
         unseen = max(_UNSEEN_FACTOR * self.new_rows.distance_at(1e-3), _MIN_UNSEEN)
         return replace(self, model=replace(model, unseen=unseen))

@@ -25,7 +25,8 @@ _HEAVY, _HEAVY_WITH_TRIM = 2.5, 1.3
 # but lets rare counters hide a move of 10 deviations.
 _MIN_VARIANCE = 0.3
 # Far values that were seen in training score at most this many deviations more than the fence.
-_PAST_FENCE = 3.0
+# Tuned on the servers.
+_PAST_FENCE = 2.0
 # Beyond even those, twice the distance from the median adds this many.
 _PER_DOUBLING = 6.0
 
@@ -53,11 +54,17 @@ class Marginals:
 
     def unmapped(self, features: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Mapped values of these features, in the columns' own units."""
-        values = values.copy()
-        for index in np.flatnonzero(np.isin(self.features, features)):
-            own = features == self.features[index]
-            values[own] = np.interp(values[own], self.images[index], self.knots[index])
-        return values
+        if len(self.features) == 0:
+            return values
+        flat, order = values.flatten(), features.argsort(axis=None)
+        spans = features.ravel()[order].searchsorted([self.features, self.features + 1])
+        for index in np.flatnonzero(spans[0] < spans[1]):
+            cells = order[spans[0, index] : spans[1, index]]
+            flat[cells] = np.interp(flat[cells], self.images[index], self.knots[index])
+        # The steep pieces beside a value that most rows have all stand for that value.
+        values, medians = flat.reshape(values.shape), self.quantiles.values[features, MIDDLE]
+        margins = _tie_margins(medians, np.sqrt(self.quantiles.moments.variances[0, features]))
+        return np.where(self.ranked[features] & (abs(values - medians) <= margins), medians, values)
 
 
 @np.errstate(all="ignore")  # a constant column divides by zero, and is never mapped
@@ -151,7 +158,7 @@ def _maps(
 
     # The least move off a value that most rows have passes all of those rows in rank.
     has_tie = ranked & ~np.isnan(tie_edges)
-    beside = medians + SIDES * np.maximum(abs(medians) * 2.0**-23, sds * 1e-12)
+    beside = medians + SIDES * _tie_margins(medians, sds)
     beside = np.where(has_tie, beside, medians)
     at_beside = np.where(has_tie, means + sds * tie_edges, bulk[:, MIDDLE, None])
 
@@ -167,9 +174,14 @@ def _maps(
         [bulk, at_fences, at_farthest, at_farthest + doubling, at_beside, at_near_zero]
     )
     # Among columns that keep their long tails, it takes twice the drop to stand out.
-    drop = np.where(ranked, sds, 2 * sds) * np.where(never_zero, quantiles.z_fence, _PAST_FENCE)
+    drop = sds * np.where(never_zero, np.where(ranked, 1, 2) * quantiles.z_fence, _PAST_FENCE)
     images -= np.where(positive[:, None] & (knots <= 0), drop, 0)
     return np.sort(knots, axis=1), np.sort(images, axis=1)
+
+
+def _tie_margins(values: np.ndarray, sds: np.ndarray) -> np.ndarray:
+    """How far rounding to float32 may take a value."""
+    return np.maximum(abs(values) * 2.0**-23, sds * 1e-12)
 
 
 def constant_maps(

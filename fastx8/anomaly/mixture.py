@@ -1,6 +1,7 @@
 """A mixture of Gaussians, from moments. A single Gaussian is the mixture of one."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -63,6 +64,7 @@ class Mixture:
         """Each feature's variance over all the components, with the ridge."""
         return _overall(self.moments)[2] + self.weights @ self.ridge
 
+    @cached_property
     def constants(self) -> np.ndarray:
         """The features that never moved."""
         moments = self.moments

@@ -27,7 +27,7 @@ class DensityModel:
     def _steps(self) -> ColumnSteps:
         if (marginals := self.marginals) is None:
             return NO_STEPS
-        constants = self.mixture.constants()
+        constants = self.mixture.constants
         if len(constants) + len(marginals.features) == 0:
             return NO_STEPS
         constants = np.setdiff1d(constants, marginals.features, assume_unique=True)

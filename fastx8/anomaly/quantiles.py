@@ -17,10 +17,13 @@ MIDDLE = len(GRID) // 2
 MIN_VALUES = 30
 # The outer quantiles leave out this share of the values, and at least this many.
 _TAIL_SHARE, _TAIL_VALUES = 0.0025, 2.5
-# A jump of this many times the distance from the median cuts off this share at most as glitches.
+# A jump from one quantile to the next, of so many times the distance from the median, parts the
+# bulk of a column from far values, if those are at most such a share of it.
 _GLITCH_JUMP, _GLITCH_SHARE = 20.0, 0.02
-# With `trim` a smaller jump is enough. A lognormal tail makes none this large up to a σ of 3.5.
-_INCIDENT_JUMP = 2.0
+# Old incidents make smaller jumps, but must be so few in all that they cannot hold a 1% threshold.
+_INCIDENT_JUMP, _INCIDENT_SHARE = 1.0, 0.009
+# With `trim` they may be many. A lognormal tail makes no jump this large up to a σ of 3.5.
+_TRIM_JUMP = 2.0
 SIDES = np.array([-1.0, 1.0])
 
 
@@ -44,7 +47,7 @@ class ColumnQuantiles:
         extremes = _at_shares(columns, counts, np.array([0.0, 1.0]))
         values, z_ends = _quantiles(columns, counts)
 
-        limits = _limits_of_bulk(values, z_ends, trim)
+        limits = _limits_of_bulk(sample, values, z_ends, trim)
         if (cut := np.isfinite(limits).any(axis=1)).any():
             bulk = columns[cut]
             bulk[(bulk < limits[cut, :1]) | (bulk > limits[cut, 1:])] = np.nan
@@ -147,12 +150,25 @@ def _quantiles(columns: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.
     return _at_shares(columns, counts, ndtr(levels[:, None] * GRID)[of_column]), z_ends
 
 
-def _limits_of_bulk(values: np.ndarray, z_ends: np.ndarray, trim: float) -> np.ndarray:
-    """Where a jump parts a few far values from the rest: (features, 2), infinite if none does."""
-    jump = _INCIDENT_JUMP if trim else _GLITCH_JUMP
+def _limits_of_bulk(
+    sample: np.ndarray, values: np.ndarray, z_ends: np.ndarray, trim: float
+) -> np.ndarray:
+    """Where glitches and old incidents begin: (features, 2), infinite on a side that has none."""
+    if trim:
+        return _first_jumps(values, z_ends, _TRIM_JUMP, max(trim, _GLITCH_SHARE))
+    wide = _first_jumps(values, z_ends, _GLITCH_JUMP, _GLITCH_SHARE)
+    narrow = _first_jumps(values, z_ends, _INCIDENT_JUMP, 1.5 * _INCIDENT_SHARE)
+    cut = np.isfinite(narrow).any(axis=1)
+    is_incident = ((sample[:, cut] < narrow[cut, 0]) | (sample[:, cut] > narrow[cut, 1])).any(
+        axis=1
+    )
+    return narrow.clip(wide[:, :1], wide[:, 1:]) if is_incident.mean() <= _INCIDENT_SHARE else wide
+
+
+def _first_jumps(values: np.ndarray, z_ends: np.ndarray, jump: float, share: float) -> np.ndarray:
     medians = values[:, MIDDLE, None]
     outward = abs(np.stack([values[:, MIDDLE::-1], values[:, MIDDLE:]], 1) - medians[:, None])
-    is_few = z_ends[:, None] * GRID[MIDDLE + 1 :] >= -ndtri(max(trim, _GLITCH_SHARE))
+    is_few = z_ends[:, None] * GRID[MIDDLE + 1 :] >= -ndtri(share)
     # The other values of a mostly constant column are no glitches, however far they are.
     is_few &= (outward[:, :, 1] > 0).any(axis=1, keepdims=True)
     limits = (1 + jump) * outward[..., :-1]

@@ -50,7 +50,7 @@ class RowSource(ABC):
         Parameters
         ----------
         positions : ndarray of int
-            Ascending.
+            Ascending and distinct.
         """
 
 
@@ -122,6 +122,8 @@ class MetricRows(RowSource):
         return function(self, *args)
 
     def take(self, positions: np.ndarray | slice) -> "MetricRows":
+        if not isinstance(positions, slice) and len(positions) == self.n_rows:
+            return self
         categories = {
             name: Keys(keys.codes[positions], keys.ids) for name, keys in self.categories.items()
         }

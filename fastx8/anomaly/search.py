@@ -63,7 +63,7 @@ def _sizes(part: LabelledScores) -> np.ndarray:
     return np.array([len(part.anomalies), len(part.scores)])
 
 
-def counts_up_to(part: LabelledScores, cuts: np.ndarray) -> np.ndarray:
+def _counts_up_to(part: LabelledScores, cuts: np.ndarray) -> np.ndarray:
     """The anomalies, and all rows, that score at most each of the ascending cuts."""
     return np.array([part.anomalies.searchsorted(cuts, "right"), count_up_to(part.scores, cuts)])
 
@@ -147,7 +147,7 @@ def search(source: ScoreSource, goal: Goal, dtype: DTypeLike = np.float64) -> Th
         cuts = np.concatenate([found, cuts])
         order = cuts.argsort()
         cuts = cuts[order]
-        counts = np.concatenate([source.reduce(counts_up_to, found), counts], 1)[:, order]
+        counts = np.concatenate([source.reduce(_counts_up_to, found), counts], 1)[:, order]
         hits, flagged = counts
         merits = goal.merit(hits, flagged, n_anomalies)
         # At best, all anomalies between two cuts come before all normal rows there.

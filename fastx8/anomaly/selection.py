@@ -26,7 +26,8 @@ from fastx8.textbook import check_size
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**24
 _SIZES = (1, 2, 4, 8, 16, 32, 64)
 # Tuned on ADBench. Further steps of EM raise the likelihood, and find no more anomalies.
-_ROWS_PER_COMPONENT, _SHRINKAGE, _EM_STEPS = 15, 0.03, 2
+_ROWS_PER_COMPONENT, _EM_STEPS = 10, 3
+_STEADIED = {"shrinkage": 0.03, "pooling": 20.0}
 # Bounds on one fit: about a tenth of a second a pass for a mixture, and a covariance's side.
 _PASS_WORK, _FULL_FEATURES = 5e8, 2000
 
@@ -94,19 +95,22 @@ def select_detector(
         check_size(source.n_rows, source.n_features, full=False)
         sample, others = _split(source)
         if y_val is None:
-            settings = detector.set_params(**_kind_for(sample))._settings()
-            if settings.n_components > 1 and not settings.trim:
-                settings = replace(settings, max_steps=_EM_STEPS)
-            detector._fitted = _fit(source, sample, others, settings).flagging(
-                detector.contamination
-            )
+            fit = _fit(source, sample, others, _settings_of(detector, _kind_for(sample)))
+            detector._fitted = fit.flagging(detector.contamination)
             return detector
         comparison = _compare(detector, sample, X_val, y_val, anomaly_label)
         best = {name: comparison[0][name] for name in detector.get_params().keys() & comparison[0]}
-        fit = _fit(source, sample, others, detector.set_params(**best)._settings())
+        fit = _fit(source, sample, others, _settings_of(detector, best))
     detector._fitted = replace(fit, comparison=comparison)
     goal: dict[str, Any] = {"beta": beta, "min_precision": min_precision}
     return detector.tune(X_val, y_val, anomaly_label=anomaly_label, **goal)
+
+
+def _settings_of(detector: GaussianDetector, kind: dict[str, Any]) -> DetectorSettings:
+    """Make the detector this kind. Trimming, and gaps in one Gaussian, need EM to converge."""
+    is_quick = kind["n_components"] > 1 and not detector.trim
+    max_iter = _EM_STEPS if is_quick else GaussianDetector().max_iter
+    return detector.set_params(**kind, max_iter=max_iter)._settings()
 
 
 def _split(source: RowSource) -> tuple[MetricRows, MetricRows | None]:
@@ -138,10 +142,14 @@ def _fit(
 def _kind_for(rows: MetricRows) -> dict[str, Any]:
     """The best kind when nothing is known of the anomalies: many small, full Gaussians."""
     if rows.n_features > _FULL_FEATURES:
-        return {}
+        return _kind("diag", 1, steadied=False)
     n_components = min(_most_components(rows, full=True), _SIZES[-1])
-    shrinkage = None if n_components == 1 else _SHRINKAGE
-    return {"covariance": "full", "n_components": n_components, "shrinkage": shrinkage}
+    return _kind("full", n_components, steadied=n_components > 1)
+
+
+def _kind(covariance: str, n_components: int, steadied: bool) -> dict[str, Any]:
+    kind = {"covariance": covariance, "n_components": n_components}
+    return kind | (_STEADIED if steadied else {"shrinkage": None, "pooling": 0.0})
 
 
 def _most_components(rows: MetricRows, full: bool) -> int:
@@ -158,10 +166,10 @@ def _kinds_to_try(rows: MetricRows) -> Iterator[dict[str, Any]]:
     most = {"diag": _most_components(rows, full=False), "full": _most_components(rows, full=True)}
     if rows.n_features > _FULL_FEATURES:
         most["full"] = 0
-    for size, covariance, shrinkage in product(_SIZES, most, (None, 0.1)):
+    for size, covariance, steadied in product(_SIZES, most, (False, True)):
         # Shrinking one diagonal Gaussian would not change the order of its scores.
-        if size <= most[covariance] and (size, covariance, shrinkage) != (1, "diag", 0.1):
-            yield {"covariance": covariance, "n_components": size, "shrinkage": shrinkage}
+        if size <= most[covariance] and (size, covariance, steadied) != (1, "diag", True):
+            yield _kind(covariance, size, steadied)
 
 
 def _compare(
@@ -173,7 +181,7 @@ def _compare(
     check_both_kinds(int(labels.sum()), len(labels))
     kinds, trials = list(_kinds_to_try(rows)), []
     for index in steps_with_progress(len(kinds), "Comparing detectors"):
-        model = fit_model(rows, detector.set_params(**kinds[index])._settings())
+        model = fit_model(rows, _settings_of(detector, kinds[index]))
         curve = threshold_curve(labels, model.score(validation))
         precision = float((np.diff(curve.recall, prepend=0) * curve.precision).sum().round(12))
         trials.append(kinds[index] | {"average_precision": precision, "f1": float(curve.f1.max())})

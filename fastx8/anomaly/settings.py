@@ -13,4 +13,5 @@ class DetectorSettings:
     trim: float
     seed: int
     plain: bool  # whether columns are taken as they are, and categories ignored
-    max_steps: int = 100  # of EM
+    pooling: float
+    max_iter: int

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastx8._base.checks import check_integer
-from fastx8._kernels.anomaly.counting import least_above
+from fastx8._kernels.anomaly.counting import count_below, least_above
 from fastx8.anomaly.labels import anomaly_mask, as_column, check_both_kinds
 from fastx8.anomaly.search import (
     Goal,
     LabelledScores,
     Threshold,
-    counts_up_to,
     midway,
     quality,
     search,
@@ -140,4 +139,7 @@ def _sweep(
     if not np.isfinite(float(highest) - float(lowest)):
         raise ValueError(f"steps needs densities with a finite range; got {lowest} to {highest}")
     grid = np.linspace(lowest, highest, steps)
-    return grid, counts_up_to(scored, np.nextafter(grid.astype(np.float64), -np.inf))
+    points = grid.astype(np.float64)
+    return grid, np.array(
+        [scored.anomalies.searchsorted(points), count_below(scored.scores, points)]
+    )

@@ -80,6 +80,15 @@ def test_glitches_do_not_blind_their_column(fit, n_rows, n_features, glitches, g
     assert detector.explain(new[:1]).expected[0, 0] == pytest.approx(100, abs=8)
 
 
+@pytest.mark.parametrize("fit", [*WAYS.values(), fx.select_detector], ids=[*WAYS, "selected"])
+@pytest.mark.parametrize("sizes", [(8, 40), (6, 8)])
+def test_a_few_old_incidents_hide_no_new_one(fit, sizes):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(2, 5000, 5))
+    X[::200, :2] += rng.uniform(*sizes, (25, 2))
+    assert fit(X).is_anomaly(new + np.array([10, 0, 0, 0, 0])).mean() > 0.95
+
+
 @pytest.mark.parametrize("kind", KINDS, ids=str)
 def test_a_glitch_outside_the_sample_is_not_learned(kind):
     X = np.random.default_rng(0).normal(100, 5, (200_000, 2))
@@ -116,6 +125,8 @@ def test_explanations_and_means_stay_in_the_columns_units():
     assert (why.feature[0, 0], why.observed[0, 0]) == (1, 5000)
     assert why.expected[0, 0] == pytest.approx(np.median(X[:, 1]), rel=0.05)
     np.testing.assert_allclose(detector.means_[0], X.mean(axis=0), rtol=0.02)
+    errors = fx.GaussianDetector().fit(X > 200)
+    assert errors.explain([[0, 30]]).reasons() == ["column 1 = 30 (expected 0)"]
 
 
 @pytest.mark.parametrize("fit", [WAYS["('full', 1)"], WAYS["full stream"]])

@@ -67,6 +67,18 @@ def test_a_regime_in_one_metric_is_found_beside_a_shared_load(seed):
     assert np.ptp(detector.means_[:, 3]) == pytest.approx(4e9, rel=0.02)
 
 
+@each_covariance
+def test_pooling_steadies_a_small_component(covariance):
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(980, 2)), rng.normal(50, 0.1, (20, 2))])
+    plain = {"shrinkage": 0, "marginals": "gaussian"}
+    alone, pooled = (fx.GaussianDetector(covariance, 2, pooling=n, **plain).fit(X) for n in (0, 20))
+    small, average = alone.weights_.argmin(), np.average(alone.covariances_, 0, alone.weights_)
+    np.testing.assert_allclose(
+        pooled.covariances_[small], (alone.covariances_[small] + average) / 2
+    )
+
+
 def test_a_wide_mixture_finds_its_regimes():
     X = np.random.default_rng(0).normal(size=(900, 1000)) + np.arange(900)[:, None] % 3
     means = fx.GaussianDetector(n_components=3).fit(X).means_.mean(axis=1)

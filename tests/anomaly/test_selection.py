@@ -19,7 +19,7 @@ def two_regimes(n_rows, seed, n_anomalies=0):
 def test_the_simplest_best_kind_comes_back_tuned(n_rows):
     (X, _), (X_val, y_val) = two_regimes(n_rows, 0), two_regimes(500, 1, 20)
     detector = fx.select_detector(X, X_val, y_val)
-    settings = {"covariance": "diag", "n_components": 2, "shrinkage": None}
+    settings = {"covariance": "diag", "n_components": 2, "shrinkage": None, "pooling": 0}
     assert detector.comparison_[0] == settings | {"average_precision": 1, "f1": 1}
     assert detector.comparison_[-1]["n_components"] == 1
     again = clone(detector).fit(X).tune(X_val, y_val)
@@ -39,7 +39,7 @@ def test_frames_gaps_and_options_carry_through():
     assert detector.comparison_[0]["average_precision"] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("shape", "n_kinds"), [((15, 2), 3), ((65, 2), 11), ((5, 3000), 1)])
+@pytest.mark.parametrize(("shape", "n_kinds"), [((15, 2), 3), ((45, 2), 11), ((5, 3000), 1)])
 def test_only_kinds_that_the_size_supports_are_tried(shape, n_kinds):
     X = np.random.default_rng(0).normal(size=shape)
     assert len(fx.select_detector(X, X, np.arange(len(X)) % 2).comparison_) == n_kinds

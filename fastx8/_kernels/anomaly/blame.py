@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastx8._kernels.anomaly.blocks import (
+    BLOCK_CELLS,
     GROUP,
     centre,
     count_tasks,
@@ -63,7 +64,9 @@ def blame(
     out = np.empty((3, len(X), n_top))
     for part in split_rows(X, 8 * cost, min_rows=96):
         rows, found = X[part], out[:, part]
-        pieces = split_rows_with_gaps(rows, mixture.n_components) if mixture.full else [slice(None)]
+        pieces = (
+            split_rows_with_gaps(rows, 4 * len(mixture.peaks)) if mixture.full else [slice(None)]
+        )
         for piece in pieces:
             chunk, n_tasks = as_chunk(rows[piece]), count_tasks(len(rows[piece]), cost)
             if pick:
@@ -232,7 +235,7 @@ def _blame_task(
     task: int,
     n_tasks: int,
 ) -> None:
-    block = new_block(chunk[2:], GROUP if strips is None else _PRODUCT_ROWS, 0)
+    block = new_block(chunk[2:], BLOCK_CELLS, GROUP if strips is None else _PRODUCT_ROWS, 1)
     n_features, n_top, size = terms.shape[2], features.shape[1], block.shape[1]
     work = np.empty((len(peaks), 3, round_up(n_features, STRIP), size))
     joint, rest = np.empty((len(peaks), size)), np.empty((len(peaks), GROUP))

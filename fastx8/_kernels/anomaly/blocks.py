@@ -34,7 +34,7 @@ _LONG_WORK_FEATURES = 32
 GROUP = 3 * LANES64
 
 # Small enough that fetching the next block overlaps the arithmetic on this one.
-_BLOCK_CELLS = 1024
+BLOCK_CELLS = 1024
 _WINDOW = 4096
 # About a tenth of a millisecond, which is what waking a sleeping thread can take.
 _THREADED_WORK = 300_000
@@ -64,9 +64,9 @@ def put(array: np.ndarray, index: int, value: float) -> None:
 
 
 @helper
-def new_block(strides: Strides, least_rows: int, padding: int) -> np.ndarray:
+def new_block(strides: Strides, n_cells: int, least_rows: int, padding: int) -> np.ndarray:
     n_rows, n_features = strides[:2]
-    size = min(max(_BLOCK_CELLS // n_features, least_rows), n_rows)
+    size = min(max(n_cells // n_features, least_rows), n_rows)
     return np.empty(
         (max(round_up(n_features, LANES64), n_features + padding), round_up(size, GROUP))
     )

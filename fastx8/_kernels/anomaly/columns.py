@@ -4,17 +4,28 @@ import numpy as np
 
 from fastx8._kernels.anomaly.blocks import GROUP, put
 from fastx8._kernels.runtime import inline, kernel
-from fastx8._kernels.runtime.vectors import at, bits, load, splat, where
+from fastx8._kernels.runtime.vectors import (
+    at,
+    bits,
+    lane,
+    load,
+    reinterpret,
+    splat,
+    store,
+    trailing_zeros,
+    where,
+)
 
-# A binary search of five steps finds one of the 32 pieces that 31 knots make.
+# These make 32 pieces, which are searched as 8 runs of 4.
 MAX_KNOTS = 31
 # A larger value is an error in training, so no fence hides it.
 MAX_MAGNITUDE = 1e150
-_END, _ORIGIN, _BASE, _SLOPE = range(0, 128, 32)
+# Where each part of a map's table starts.
+_END, _INTERCEPT, _SLOPE, _TABLE = range(0, 128, 32)
 
 # The features that are mapped, a table of linear pieces for each, and fences (2, features) or none.
 ColumnSteps = tuple[np.ndarray, np.ndarray, np.ndarray]
-NO_STEPS = (np.empty(0, np.int64), np.empty((0, 128)), np.empty((2, 0)))
+NO_STEPS = (np.empty(0, np.int64), np.empty((0, _TABLE)), np.empty((2, 0)))
 
 
 def fences_only(fences: np.ndarray) -> ColumnSteps:
@@ -30,26 +41,25 @@ def pack_steps(
     Both have the shape (mapped features, MAX_KNOTS), and the outer pieces go on for ever. `fences`
     are as for `fences_only`.
     """
-    tables = np.empty((len(features), 4, MAX_KNOTS + 1))
     with np.errstate(all="ignore"):  # a repeated knot makes an empty piece, which is never read
-        slopes = np.diff(images) / np.diff(knots)
-    tables[:, 0, :-1], tables[:, 0, -1] = knots, np.inf
-    tables[:, 1, 1:], tables[:, 2, 1:], tables[:, 3, 1:-1] = knots, images, slopes
-    tables[:, 1:, 0], tables[:, 3, -1] = tables[:, 1:, 1], slopes[:, -1]
-    # With a slope of zero, an infinity would become a gap.
-    tables[:, 3] = np.fmin(np.fmax(tables[:, 3], 1e-300), 1e300)
+        # With a slope of zero, an infinity would become a gap.
+        slopes = np.fmax(np.diff(images) / np.diff(knots), 1e-300)
+        intercepts = images[:, :-1] - slopes * knots[:, :-1]
+    pieces = [0, *range(MAX_KNOTS - 1), -1]
+    ends = np.full((len(features), 1), np.inf)
+    tables = np.hstack([knots, ends, intercepts[:, pieces], slopes[:, pieces]])
     bounds = NO_STEPS[2] if fences is None else fences_only(fences)[2]
-    return features.astype(np.int64), tables.reshape(-1, 128), bounds
+    return features.astype(np.int64), np.ascontiguousarray(tables), bounds
 
 
 def apply_steps_to(X: np.ndarray, steps: ColumnSteps) -> np.ndarray:
     """A float64 copy of a few rows, after `steps`."""
     if steps is NO_STEPS:
         return np.array(X, np.float64)
-    block = np.zeros((X.shape[1], len(X) + -len(X) % GROUP))
-    block[:, : len(X)] = X.T
+    block = np.zeros((X.shape[1] + 1, len(X) + -len(X) % GROUP))
+    block[:-1, : len(X)] = X.T
     _apply_steps(block, len(X), steps)
-    return block[:, : len(X)].T
+    return block[:-1, : len(X)].T
 
 
 @inline
@@ -70,25 +80,27 @@ def _apply_fences(column: np.ndarray, count: int, low: float, high: float) -> bo
 
 
 @inline
-def _apply_map(column: np.ndarray, count: int, table: np.ndarray) -> None:
+def _apply_map(column: np.ndarray, count: int, table: np.ndarray, scratch: np.ndarray) -> None:
+    for first in range(0, count, GROUP):
+        values, runs = load(column, first, GROUP), splat(np.int64(0), GROUP)
+        for run in range(4, 32, 4):
+            runs = where(values >= at(table, _END + run - 1), run, runs)
+        store(scratch, first, reinterpret(runs, np.float64))
     for row in range(count):
-        value, piece = at(column, row), 0
-        # Arithmetic takes the place of branches, which would be mispredicted half of the time.
-        for step in (16, 8, 4, 2, 1):
-            piece += step * (value >= at(table, _END + piece + step - 1))
-        offset = value - at(table, _ORIGIN + piece)
-        put(column, row, at(table, _BASE + piece) + at(table, _SLOPE + piece) * offset)
+        value, run = at(column, row), lane(reinterpret(load(scratch, row, 1), np.int64), 0)
+        piece = run + trailing_zeros(bits(load(table, _END + run, 4) > value) | 8)
+        put(column, row, at(table, _INTERCEPT + piece) + at(table, _SLOPE + piece) * value)
 
 
 @inline
 def apply_steps(block: np.ndarray, count: int, steps: ColumnSteps) -> bool:
-    """Fence and then map a loaded block. Returns whether that made a gap."""
+    """Fence and then map a block, whose last row is spare. Returns whether that made a gap."""
     features, tables, fences = steps
     gappy = False
     for feature in range(fences.shape[1]):
         gappy |= _apply_fences(block[feature], count, fences[0, feature], fences[1, feature])
     for index in range(len(features)):
-        _apply_map(block[features[index]], count, tables[index])
+        _apply_map(block[features[index]], count, tables[index], block[-1])
     return gappy
 
 

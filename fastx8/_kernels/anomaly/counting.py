@@ -29,6 +29,15 @@ def count_up_to(scores: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     return counts.sum(axis=0).cumsum()
 
 
+def count_below(scores: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """How many of the `scores` are below each point of an even `grid`, which needs no search."""
+    if not np.diff(grid).min() > 1e-300:  # too fine to divide by
+        return count_up_to(scores, np.nextafter(grid, -np.inf))
+    counts = np.zeros((count_tasks(len(scores), 2), len(grid)), np.int64)
+    _count_on_grid(scores, grid, counts, len(counts))
+    return counts.sum(axis=0).cumsum()
+
+
 def _search_tree(cuts: np.ndarray) -> np.ndarray:
     """Sorted cuts as a tree in level order. A node holds the highest cut under each child."""
     n_leaves = _FAN
@@ -91,6 +100,29 @@ def _count_between(
     """Add to `counts[task, i]` the task's scores that are above cut i - 1 and at most cut i."""
     for task in prange(n_tasks):
         _count_task(scores, cuts, tree, counts, task)
+
+
+@helper
+def _grid_task(scores: np.ndarray, grid: np.ndarray, counts: np.ndarray, task: int) -> None:
+    own, low, last = counts[task], grid[0], len(grid) - 1
+    scale = last / (grid[last] - low)
+    for index in range(len(scores) * task // len(counts), len(scores) * (task + 1) // len(counts)):
+        score = at(scores, index)
+        if low <= score < at(grid, last):
+            above = min(int((score - low) * scale) + 1, last)
+            while at(grid, above) <= score:
+                above += 1
+            while at(grid, above - 1) > score:
+                above -= 1
+            put(own, above, at(own, above) + 1)
+        elif score < low:
+            own[0] += 1
+
+
+@kernel(in_parts)
+def _count_on_grid(scores: np.ndarray, grid: np.ndarray, counts: np.ndarray, n_tasks: int) -> None:
+    for task in prange(n_tasks):
+        _grid_task(scores, grid, counts, task)
 
 
 @kernel()

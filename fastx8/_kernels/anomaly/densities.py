@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastx8._kernels.anomaly.blocks import (
+    BLOCK_CELLS,
     GROUP,
     count_tasks,
     in_parts,
@@ -38,7 +39,7 @@ def _cell_task(
     task: int,
     n_tasks: int,
 ) -> None:
-    block = new_block(chunk[2:], 96, 0)
+    block = new_block(chunk[2:], BLOCK_CELLS, 96, 0)
     first, end = task_rows(chunk[2:], task, n_tasks)
     for start in range(first, end, block.shape[1]):
         count = min(block.shape[1], end - start)

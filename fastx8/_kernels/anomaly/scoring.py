@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastx8._kernels.anomaly.blocks import (
+    BLOCK_CELLS,
     GROUP,
     NO_RUNS,
     Runs,
@@ -239,7 +240,9 @@ def _score_task(
     n_features, full = strides[1], strips is not None
     # Enough rows to reuse a whitener, and within the L2 cache; or long runs of each column.
     rows = (48 if n_features <= 640 else 24) if full else 96 if strides[2] == 1 else GROUP
-    block = new_block(strides, rows, 0)
+    # With next to no arithmetic, a small block keeps memory busy the whole time.
+    is_light = not full and len(peaks) == 1 and len(steps[0]) == 0
+    block = new_block(strides, BLOCK_CELLS // 4 if is_light else BLOCK_CELLS, rows, 1)
     scratch = new_scratch(block, len(peaks), n_features if full else 0)
     gaps, scores = new_gaps(gap_tables.shape[2]), scratch.results[SCORE]
     first, end = task_rows(strides, task, n_tasks)

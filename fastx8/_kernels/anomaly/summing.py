@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastx8._kernels.anomaly.blocks import (
+    BLOCK_CELLS,
     GROUP,
     NO_RUNS,
     Runs,
@@ -214,7 +215,7 @@ def _sum_task(
 ) -> bool:
     flat, strides = chunk[0], chunk[2:]
     n_features, full = strides[1], products is not None
-    block = new_block(strides, 216 if full else 96, PADDING)
+    block = new_block(strides, BLOCK_CELLS, 216 if full else 96, PADDING)
     scratch = new_scratch(block, len(terms), n_features + PADDING if full else 0)
     gaps, centred, results = new_gaps(gap_tables.shape[2]), scratch.centred, scratch.results
     for place in range(n_features * block.shape[1], centred.size):

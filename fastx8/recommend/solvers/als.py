@@ -1,6 +1,5 @@
 """Alternating least squares (Zhou et al. 2008): solve all users exactly, then all items."""
 
-
 from fastx8._kernels.recommend.row_solve import RowPrior
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation, Prior
