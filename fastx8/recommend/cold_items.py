@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # As in `unseen`: a rating of an item with c ratings counts c to the minus this power. And a user's
 # bias holds as firmly as this many ratings. Both were tuned on ml-latest-small.
-_RARITY, _BIAS_RATINGS = 0.15, 5
+_RARITY, _BIAS_RATINGS = 0.25, 5
 
 
 class ColdItems(NamedTuple):
