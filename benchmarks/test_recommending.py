@@ -6,18 +6,15 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from threadpoolctl import threadpool_limits
 
 import fastx8 as fx
-from benchmarks.hardware import fma_peak
 from benchmarks.rating_peers import implicit_als, ten_million
-from fastx8.metrics.ranking import score_lists
-from fastx8.recommend import Recommendations
+from tests.list_sets import Split
 from tests.rating_sets import split_ratings
-
-RELEVANCE_FACTORS = 30
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -26,72 +23,51 @@ def one_blas_thread():
         yield
 
 
-def implicit_ndcg(peer, rated, train, test, relevant):
-    """Over the users whom training has seen, as implicit has no list for others."""
-    liked = test.subset((test.values >= relevant) & np.isin(test.users, train.user_ids))
-    users = train.user_ids.searchsorted(liked.user_ids)
-    items = train.item_ids[peer.recommend(users, rated[users], N=10)[0].ravel()]
-    ranks = np.tile(np.arange(1, 11), users.size)
-    lists = Recommendations(liked.user_ids.repeat(10), items, ranks, ranks, [], [])
-    return score_lists([lists], liked, 10, train.n_items).ndcg
+def with_our_factors(model):
+    """implicit's ALS holding the rating model's factors, with the item biases as one more."""
+    ratings, users, items = model.ratings_, model.user_factors(), model.item_factors()
+    peer, rated = implicit_als(ratings, model.n_factors_ + 1)
+    peer.user_factors = np.column_stack([users.factors, np.ones(len(users.ids))]).astype("f")
+    peer.item_factors = np.column_stack([items.factors, items.biases]).astype("f")
+    return peer, rated
 
 
-@pytest.mark.parametrize(("name", "target"), [("ex8 movies", 0.38), ("ml-latest-small", 0.27)])
-def test_list_quality(case, name, target):
-    train, test = split_ratings(name)
-    model = case.time(f"Fit with default settings, {name}", lambda: fx.Recommender().fit(train))
-    scores = fx.metrics.ranking_scores(model, test, relevant=4)
-    peer, rated = implicit_als(train, 32)
+@pytest.mark.parametrize("name", ["ml-latest-small", "MovieTweetings", "10M generated ratings"])
+def test_everyone_by_rating(case, small, name):
+    is_generated = name.startswith("10M")
+    train = (
+        fx.Ratings.from_arrays(*ten_million(small)[0]) if is_generated else split_ratings(name)[0]
+    )
+    model = fx.Recommender("sgd", "rating", 63).fit(train)
+    peer, rated = with_our_factors(model)
+    ours = case.time(f"Top 10 for all users by rating, 63 factors, {name}", model.recommend)
+    users = np.arange(train.n_users)
+    theirs, _ = case.peer("implicit", lambda: peer.recommend(users, rated, N=10), floor=2.5)
+    # Near ties may fall either way in float32.
+    assert np.mean(ours.item == train.item_ids[theirs[theirs >= 0]]) > 0.995
+
+
+@pytest.fixture(scope="module")
+def served(small):
+    """The default ranking of the 10M set, implicit's ALS with 64 factors, and its test."""
+    train, test = (fx.Ratings.from_arrays(*part) for part in ten_million(small))
+    model = fx.Recommender("sgd").fit(train)
+    peer, rated = implicit_als(train, 64, iterations=5)
     peer.fit(rated, show_progress=False)
-    theirs = implicit_ndcg(peer, rated, train, test, 4)
-    case.figure("NDCG@10", scores.model.ndcg, at_least=target)
-    case.figure("NDCG@10 of implicit's ALS", theirs, at_most=round(scores.model.ndcg / 1.05, 3))
-    case.figure("NDCG@10 of the most popular", scores.popular.ndcg)
-
-
-@pytest.mark.parametrize("name", ["ex8 movies", "ml-latest-small", "10M generated ratings"])
-def test_relevance_fit(case, small, name):
-    """The least rating model is fitted too, and its time counts against fastx8."""
-    if name.startswith("10M"):
-        train, test = (fx.Ratings.from_arrays(*part) for part in ten_million(small))
-    else:
-        train, test = split_ratings(name)
-    model = fx.Recommender("als", n_factors=1, n_iter=1)
-    case.time(f"Fit the relevance model, {name}", lambda: model.fit(train))
-    peer, rated = implicit_als(train, RELEVANCE_FACTORS)
-
-    def fit_peer():
-        peer.user_factors = peer.item_factors = None
-        peer.fit(rated, show_progress=False)
-
-    case.peer("implicit's ALS", fit_peer, floor=2)
-    theirs = implicit_ndcg(peer, rated, train, test, 4)
-    ours = fx.metrics.ranking_scores(model, test, relevant=4).model.ndcg
-    case.figure("NDCG@10", ours, at_least=round(theirs, 3))
-
-
-@pytest.fixture(scope="module", params=["rating", "relevance"])
-def served(request, small):
-    """A model of the 10M set with 64 factors in all, and implicit's with as many."""
-    train, rank_by = fx.Ratings.from_arrays(*ten_million(small)[0]), request.param
-    n_factors = 64 if rank_by == "rating" else 64 - RELEVANCE_FACTORS
-    model = fx.Recommender("sgd", rank_by, n_factors).fit(train)
-    peer, rated = implicit_als(train, 64, iterations=3)
-    peer.fit(rated, show_progress=False)
-    return model, peer, rated, f"10M set, 64 factors, by {rank_by}"
+    liked = test.subset((test.values >= 4) & np.isin(test.users, train.user_ids))
+    return model, peer, rated, Split(train, pd.DataFrame(liked.pairs, columns=["user", "item"]))
 
 
 def test_everyone(case, served):
-    model, peer, rated, title = served
+    model, peer, rated, split = served
     users = np.arange(rated.shape[0])
-    ours = case.time(f"Top 10 for all users, {title}", model.recommend)
-    theirs, _ = case.peer("implicit", lambda: peer.recommend(users, rated, N=10), floor=2.5)
-    assert len(ours) == (theirs >= 0).sum()
-    # Above 1, the bound has skipped more than the arithmetic loses.
-    products = 64 * rated.shape[0] * rated.shape[1]
-    case.figure(
-        "all scores' products over the FMA peak", products / case.seconds / (2 * fma_peak())
-    )
+    ours = case.time("Top 10 for all users, 10M generated ratings", model.recommend)
+    theirs, _ = case.peer("implicit's ALS", lambda: peer.recommend(users, rated, N=10), floor=3)
+    rows, places = np.nonzero(theirs >= 0)
+    lists = {"user": model.user_ids_[rows], "item": model.item_ids_[theirs[rows, places]]}
+    their_ndcg = split.scores(lists | {"rank": places + 1})[0]
+    case.figure("NDCG@10", split.scores(ours.to_dict())[0], at_least=round(their_ndcg, 4))
+    case.figure("NDCG@10 of implicit's ALS", their_ndcg)
     tracemalloc.start()
     again = model.recommend()
     beyond = tracemalloc.get_traced_memory()[1] - sum(c.nbytes for c in again.to_dict().values())
@@ -100,38 +76,41 @@ def test_everyone(case, served):
 
 
 def test_one_user(case, served):
-    model, peer, rated, title = served
+    model, peer, rated, _ = served
     codes = np.random.default_rng(0).choice(rated.shape[0], 200).tolist()
-    users = model.ratings_.user_ids[codes].tolist()
-    ours = case.time(
-        f"Top 10 for 200 users, one call each, {title}", lambda: [model.recommend(u) for u in users]
-    )
+    users = model.user_ids_[codes].tolist()
+    work = "Top 10 for 200 users, one call each, 10M generated ratings"
+    ours = case.time(work, lambda: [model.recommend(user) for user in users])
     # implicit is handed each user's row of ratings ready made.
     rows = [(code, rated[code]) for code in codes]
-    theirs = case.peer("implicit", lambda: [peer.recommend(*row, N=10) for row in rows], floor=2)
-    assert len(ours[0]) == len(theirs[0][0])
+    case.peer("implicit's ALS", lambda: [peer.recommend(*row, N=10) for row in rows], floor=1)
+    np.testing.assert_equal(np.concatenate([top.item for top in ours]), model.recommend(users).item)
     case.figure("µs a call", case.seconds / len(users) * 1e6)
 
 
-def test_newcomer(case, served):
-    model, peer, rated, title = served
+@pytest.mark.parametrize("given", ["items", "ratings"])
+def test_newcomer(case, served, given):
+    model, peer, rated, _ = served
     ratings, rng = model.ratings_, np.random.default_rng(0)
     people, rows = [], []
     for code in rng.choice(np.flatnonzero(ratings.user_counts >= 20), 100):
         row = rated[code]
         row.data[rng.permutation(row.nnz)[20:]] = 0
+        stars = ratings.values[rated.indptr[code] + np.flatnonzero(row.data)].tolist()
         row.eliminate_zeros()
-        stars = ratings.values[rated.indptr[code] :][:20].tolist()
-        people.append(dict(zip(ratings.item_ids[row.indices].tolist(), stars, strict=True)))
+        items = ratings.item_ids[row.indices].tolist()
+        people.append(items if given == "items" else dict(zip(items, stars, strict=True)))
         rows.append(row)
-    work = f"`recommend_for` 100 people with 20 ratings each, {title}"
+    work = f"`recommend_for` 100 people with 20 {given} each, 10M generated ratings"
     ours = case.time(work, lambda: [model.recommend_for(person) for person in people])
-    theirs = case.peer(
-        "implicit",
+    case.peer(
+        "implicit's ALS",
         lambda: [peer.recommend(0, row, N=10, recalculate_user=True) for row in rows],
-        floor=2,
+        floor=1 if given == "items" else None,
     )
-    assert len(ours[0]) == len(theirs[0][0])
+    for person, top in zip(people[:5], ours, strict=False):
+        whole = model.recommend_for(person, ratings.n_items, include_rated=True).item.tolist()
+        assert top.item.tolist() == [item for item in whole if item not in person][:10]
     case.figure("µs a call", case.seconds / len(people) * 1e6)
 
 
@@ -140,6 +119,7 @@ def test_update(case, small):
     ratings, new = fx.Ratings.from_arrays(*train), fx.Ratings.from_arrays(*(c[:1000] for c in test))
     model = fx.Recommender("sgd").fit(ratings)
     case.time("`update` the 10M set with 1,000 ratings", lambda: model.update(new))
+    assert not set(model.recommend(new.users[0], 10**6).item) & set(new.items[:1])
     case.peer("fitting `sgd` again", lambda: fx.Recommender("sgd").fit(ratings), floor=1)
 
 

@@ -227,5 +227,5 @@ def find_event_roles(
     position = at["timestamp"]
     raise columns.error(
         f"column {position + 1} has no name, and could hold counts or steps in time; pass "
-        f"timestamp={position}, or count={position} and timestamp=False"
+        f"timestamp={position} or count={position}"
     )

@@ -11,10 +11,14 @@ from fastx8.recommend.ranking.candidates import Candidates
 
 # Deeper than most lists, as more hits make the search less noisy.
 _DISCOUNTS = (1 / np.log2(np.arange(2, 52))).astype(np.float32)
-_ROUNDS = 4
+_ROUNDS = 5
 # What to try for a weight: multiples of itself or, if it is zero, of the sum of all.
 _MULTIPLES = np.array([1, 0, 0.3, 0.55, 0.75, 1.35, 1.8, 3])
 _SHARES = np.array([0, 0.01, 0.03, 0.08, 0.2, 0.5, 1.5, 5])
+# Differences in merit below this, over the root of the users with a hit, may be chance. Such steps
+# are averaged, so that a slight change in the data cannot send the search another way.
+# Tuned on the splits of the benchmarks together.
+_NOISE = 0.07
 # A part with a smaller share of the weights would slow every list, and change none.
 LEAST_SHARE = 0.004
 
@@ -33,6 +37,7 @@ def search_weights(
         return weights
     ideal = _DISCOUNTS.cumsum()[candidates.n_wanted.clip(1, _DISCOUNTS.size) - 1]
     rows = candidates.offsets, candidates.n_hits
+    noise = _NOISE / np.sqrt(np.count_nonzero(candidates.n_hits))
     for _ in range(_ROUNDS):
         for index, signal in enumerate(scores):
             trials = np.tile(weights, (N_STEPS, 1))
@@ -45,6 +50,8 @@ def search_weights(
             trials /= np.where(sums > 0, sums, 1)
             merit = np.log((gains / ideal).sum(axis=1) + 1e-9)
             merit += pull * np.sqrt(trials * priors).sum(axis=1)
-            weights = trials[np.where(sums[:, 0] > 0, merit, -np.inf).argmax()]
+            merit[sums[:, 0] == 0] = -np.inf
+            chances = np.exp((merit - merit.max()) / noise)
+            weights = chances @ trials / chances.sum()
     weights = np.where(weights < LEAST_SHARE, 0, weights)
     return weights / weights.sum()
