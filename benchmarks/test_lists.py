@@ -51,7 +51,7 @@ def _compiled():
 
 
 @pytest.mark.parametrize("name", FLOORS)
-def test_quality(case, small, name):
+def test_accuracy(case, small, name):
     """Times are of the fit, with our tuning, and of a list for each test user."""
     own, (als, neighbours, penalty) = sized(name, small), SETTINGS[name]
     ndcg, recall = own.scores(case.once(f"Fit and list, {name}", lambda: fit_and_list(own)))
@@ -117,7 +117,7 @@ def test_prepared_filter(case, small):
 
 
 def fit_generated(n_events):
-    """Print the seconds from columns to a model, the peak bytes beyond the columns, and its hits."""
+    """Print the seconds from columns to a model, the peak bytes beyond the columns, and NDCGs."""
     import resource
 
     import psutil

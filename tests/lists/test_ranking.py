@@ -102,10 +102,13 @@ def test_what_was_bought_often_comes_first_where_repeats_are_allowed():
 
 
 def test_heavy_counts_do_no_harm(events):
-    train, test = events
-    counts = np.ceil(np.random.default_rng(0).pareto(0.4, len(train))).clip(max=1e12)
-    heavy = fx.Events.from_arrays(train.users, train.items, train.timestamps, counts)
-    assert ndcg(fx.Recommender().fit(heavy), test) > 0.97 * ndcg(fx.Recommender().fit(train), test)
+    pairs, test = events[0].merged(), events[1]
+    counts = np.ceil(np.random.default_rng(0).pareto(0.4, len(pairs))).clip(max=1e12)
+    columns = pairs.users, pairs.items, pairs.timestamps
+    heavy, plain = (
+        fx.Recommender().fit(fx.Events.from_arrays(*columns, c)) for c in (counts, None)
+    )
+    assert ndcg(heavy, test) > 0.98 * ndcg(plain, test)
 
 
 def test_weights_can_be_read_and_set(shop):
