@@ -8,6 +8,7 @@ from fastx8.inputs.cells import (
     FLOAT,
     GAPS,
     as_written,
+    leading_numbers,
     read_ids,
     read_labels,
     read_numbers,
@@ -24,7 +25,16 @@ from fastx8.inputs.ratings import Ratings, check_ratings
 from fastx8.inputs.schema import Schema, as_list, decide_schema
 from fastx8.inputs.table import Table
 from fastx8.inputs.tables import as_metrics, as_table, find_schema
-from fastx8.inputs.times import CLOCK, DATE, Times, as_dates, as_timestamps, is_time, parse_times
+from fastx8.inputs.times import (
+    CLOCK,
+    DATE,
+    Times,
+    as_dates,
+    as_timestamps,
+    holds_times,
+    is_time,
+    parse_times,
+)
 
 __all__ = [
     "CLOCK",
@@ -68,10 +78,12 @@ __all__ = [
     "find_roles",
     "find_schema",
     "from_numpy",
+    "holds_times",
     "is_known",
     "is_string",
     "is_time",
     "item_column",
+    "leading_numbers",
     "matches",
     "matrix_entries",
     "merge_repeats",

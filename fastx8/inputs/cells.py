@@ -30,6 +30,9 @@ LABEL_WORDS = TRUTHS | {"anomaly": 1, "anomalous": 1, "outlier": 1, "normal": 0,
 FLOAT = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf|infinity|nan)"
 # Unlike 1,234, these cannot be read as thousands.
 DECIMAL_COMMA = r"[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?"
+# A duration, as pandas and Python print it: 2 days 00:01:30.5
+DURATION = r"(-?\d{1,9}) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)"
+_TOTALS = "(grand )?totals?:?|(sum|average|mean):?"
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0+)?")
 
 
@@ -41,7 +44,7 @@ def are_gaps(columns: Columns, texts: pa.ChunkedArray) -> np.ndarray:
 def parse_floats(
     columns: Columns, cells: pa.ChunkedArray, words: Mapping[str, float]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Cells of any type as floats, and which of the NaNs among them are more than a gap."""
+    """Cells of any type as floats, and a mask of those that are neither a number nor a gap."""
     unread = np.zeros(len(cells), bool)
     if is_numeric(cells.type):
         return to_numpy(cells, float, np.nan), unread
@@ -50,27 +53,40 @@ def parse_floats(
         with suppress(pa.ArrowInvalid):
             to_numpy(texts[:100], float, np.nan)  # it takes long to fail on every row
             return to_numpy(texts, float, np.nan), unread
-    if columns.decimal is None and matches(texts, DECIMAL_COMMA).any():
-        has_comma = not matches(texts, r".*\..*").any()
-    else:
-        has_comma = columns.decimal == ","
-    if has_comma:
+    if _has_decimal_comma(columns, texts):  # then a cell with a point is no number
         digits = pc.replace_substring(pc.replace_substring(texts, ".", "no mark"), ",", ".")
     is_filled = ~are_gaps(columns, texts)
     is_number = is_filled & matches(digits, FLOAT)
     is_word = is_filled & ~is_number
 
-    def meaning(text: str) -> float:
-        measured = re.fullmatch(rf"({FLOAT})\s*(.+)", text)
-        if measured and measured[2] in columns.units:
-            return float(measured[1]) * columns.units[measured[2]]
-        return words.get(text.lower(), np.nan)
-
     values = np.full(len(cells), np.nan)
     values[is_number] = to_numpy(digits.filter(from_numpy(is_number)), float)
     codes, others = distinct(digits.filter(from_numpy(is_word)))
-    values[is_word] = np.array(list(map(meaning, others)))[codes]
+    values[is_word] = np.array([_value_of(text, columns.units, words) for text in others])[codes]
     return values, is_word & np.isnan(values)
+
+
+def _has_decimal_comma(columns: Columns, texts: pa.ChunkedArray) -> bool:
+    if columns.decimal is not None:
+        return columns.decimal == ","
+    return bool(matches(texts, DECIMAL_COMMA).any() and not matches(texts, r".*\..*").any())
+
+
+def _value_of(text: str, units: Mapping[str, float], words: Mapping[str, float]) -> float:
+    """A duration in seconds, a number with one of `units`, or one of `words`; else NaN."""
+    if duration := re.fullmatch(DURATION, text):
+        days, hours, minutes, seconds = map(float, duration.groups())
+        return 86_400 * days + 3600 * hours + 60 * minutes + seconds
+    measured = re.fullmatch(rf"({FLOAT})\s*(.+)", text)
+    if measured and measured[2] in units:
+        return float(measured[1]) * units[measured[2]]
+    return words.get(text.lower(), np.nan)
+
+
+def leading_numbers(columns: Columns, position: int) -> np.ndarray:
+    """The finite numbers among the first cells of a column. It does not load the column."""
+    numbers = np.array([float(x) for x in columns.head(position) if re.fullmatch(FLOAT, x)])
+    return numbers[np.isfinite(numbers)]
 
 
 def read_numbers(columns: Columns, positions: Sequence[int]) -> np.ndarray:
@@ -147,9 +163,12 @@ def read_category(cells: pa.ChunkedArray) -> Keys:
     return Keys(used.codes, composed).sorted()
 
 
-def refuse_totals(columns: Columns, cells: pa.ChunkedArray) -> None:
-    """A spreadsheet's last row of sums, which a column of keys shows, would pass for data."""
-    if columns.is_text and matches(last := as_text(cells[-1:]), "(grand )?totals?:?|sum:?").any():
+def refuse_totals(columns: Columns, cells: pa.ChunkedArray, pattern: str = _TOTALS) -> None:
+    """Raise if only the last key of a text file fits `pattern`: that row would pass for data."""
+    if not columns.is_text:
+        return
+    last = as_text(cells[-1:])
+    if matches(last, pattern).any() and not are_gaps(columns, last).any():
         text = last[0].as_py()
         if matches(as_text(cells), re.escape(text)).sum() == 1:
             raise columns.error(f"the last row, {text!r}, holds totals; pass skip_lines={text!r}")

@@ -116,6 +116,9 @@ class Columns:
     def name_of(self, position: int) -> str:
         return (self.names and self.names[position]) or f"column_{position}"
 
+    def names_of(self, positions: Sequence[int]) -> list[str]:
+        return list(map(self.name_of, positions))
+
     def is_void(self, position: int) -> bool:
         """No name and no values: what a separator at the end of each line leaves."""
         is_unnamed = not self.names[position] if self.names else position == self.width - 1

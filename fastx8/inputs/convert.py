@@ -1,4 +1,4 @@
-"""Reading columns by their schema."""
+"""Reading columns into a `Table`, each as its schema says."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from fastx8.inputs.ids import Keys, joined
 from fastx8.inputs.pivot import pivot
 from fastx8.inputs.schema import Schema
 from fastx8.inputs.table import Table
-from fastx8.inputs.times import dated, read_times
+from fastx8.inputs.times import dated, holds_times, read_times
 
 
 def convert(columns: Columns, schema: Schema, needed: Collection[str] = ()) -> Table:
@@ -43,7 +43,7 @@ def convert(columns: Columns, schema: Schema, needed: Collection[str] = ()) -> T
         refuse_totals(columns, cells)
     table = Table(
         read_numbers(columns, metrics) if metrics else np.empty((columns.n_rows, 0)),
-        None if columns.names is None else list(map(columns.name_of, metrics)),
+        None if columns.names is None else columns.names_of(metrics),
         hosts=_read_hosts(columns, schema.hosts),
         categories={
             n: read_category(columns.cells(p)) for n, p in present(schema.categories).items()
@@ -53,21 +53,9 @@ def convert(columns: Columns, schema: Schema, needed: Collection[str] = ()) -> T
         unscored=unscored,
     )
     if schema.label in others:
-        try:
-            table = replace(table, labels=read_labels(columns, others[schema.label]))
-        except ValueError as error:
-            texts = as_text(columns.cells(others[schema.label]))
-            if "label" in needed and not are_gaps(columns, texts).all():
-                raise
-            table.left_out[schema.label] = f"it holds labels that cannot be read: {error}"
+        table = _with_labels(table, columns, others[schema.label], "label" in needed)
     if schema.time:
-        try:
-            table = _with_times(table, columns, schema)
-        except ValueError as error:
-            if "time" in needed or schema.value:
-                raise
-            table.left_out[schema.time[0]] = f"it holds times that cannot be read: {error}"
-            table = replace(table, schema=replace(schema, time=[]))
+        table = _with_times(table, columns, schema, "time" in needed or bool(schema.value))
     return pivot(columns, table) if schema.value else table
 
 
@@ -78,9 +66,28 @@ def _read_hosts(columns: Columns, names: list[str]) -> Keys | None:
     return keys[0].sorted() if keys else None
 
 
-def _with_times(table: Table, columns: Columns, schema: Schema) -> Table:
+def _with_labels(table: Table, columns: Columns, position: int, is_needed: bool) -> Table:
+    try:
+        return replace(table, labels=read_labels(columns, position))
+    except ValueError as error:
+        if is_needed and not are_gaps(columns, as_text(columns.cells(position))).all():
+            raise
+        reason = {columns.name_of(position): f"it holds labels that cannot be read: {error}"}
+        return replace(table, left_out=table.left_out | reason)
+
+
+def _with_times(table: Table, columns: Columns, schema: Schema, is_needed: bool) -> Table:
     """The schema remembers how these times were read, so that later ones are read alike."""
-    times = read_times(columns, columns.positions_of(schema.time, "time"), schema.day_first)
+    positions = columns.positions_of(schema.time, "time")
+    try:
+        times = read_times(columns, positions, schema.day_first)
+    except ValueError as error:
+        if is_needed:
+            raise
+        if holds_times(columns, positions[0]):  # a word below the times marks a summary
+            refuse_totals(columns, columns.cells(positions[0]), pattern=r"\D+")
+        reason = {schema.time[0]: f"it holds times that cannot be read: {error}"}
+        return replace(table, left_out=table.left_out | reason, schema=replace(schema, time=[]))
     if schema.clock_counts and times.values.dtype.kind != "M":
         times = times._replace(values=times.values.astype(float))
     else:

@@ -11,9 +11,7 @@ from fastx8.inputs.columns import Column, Columns, as_columns
 from fastx8.inputs.ids import MAX_IDS, IdIndex, encode
 from fastx8.inputs.interactions import Interactions, find_roles, read_interactions
 from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_values, matrix_entries
-from fastx8.inputs.times import is_time
-
-_YEAR_1990 = 631_152_000
+from fastx8.inputs.times import holds_times
 
 
 class Events(ByUser):
@@ -199,15 +197,6 @@ def merge_repeats(
     return SparseRows.of(offsets, rows.partners[is_first], counts), times
 
 
-def _holds_times(columns: Columns, position: int) -> bool:
-    """Whether a column starts with dates or Unix times."""
-    head = columns.head(position)
-    whole_parts = [cell.partition(".")[0] for cell in head]
-    return bool(head) and (
-        all(map(is_time, head)) or all(x.isdecimal() and float(x) > _YEAR_1990 for x in whole_parts)
-    )
-
-
 def find_event_roles(
     columns: Columns,
     user: Column | None = None,
@@ -220,9 +209,9 @@ def find_event_roles(
     at = find_roles(columns, given, optional=("timestamp", "count"))
     if columns.names is not None or timestamp is not None or "timestamp" not in at:
         return at
-    if _holds_times(columns, at["timestamp"]):
+    if holds_times(columns, at["timestamp"]):
         return at
-    if count is None and "count" in at and _holds_times(columns, at["count"]):
+    if count is None and "count" in at and holds_times(columns, at["count"]):
         return at | {"timestamp": at["count"], "count": at["timestamp"]}
     position = at["timestamp"]
     raise columns.error(

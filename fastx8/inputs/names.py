@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
 # The columns of ratings, events and items. Each name may also end in "id".
 ROLES = {
@@ -11,9 +12,10 @@ ROLES = {
     "item": "item movie product book joke film isbn asin iid sku stockcode anime game song track "
     "artist video article business place",
     "rating": "rating score stars value overall bookrating",
-    "count": "count quantity qty plays playcount clicks views weight",
+    "count": "count quantity qty plays playcount listens listencount clicks views weight",
     "timestamp": "timestamp time date datetime ts ratedat createdat eventtime "
-    "invoicedate orderdate",
+    "eventtimestamp eventdate invoicedate orderdate purchasedate transactiondate purchasedat "
+    "clickedat viewedat playedat reviewedat unixreviewtime reviewdate",
     "title": "title movietitle booktitle name itemname productname description",
 }
 
@@ -26,7 +28,7 @@ WEAK_LABELS = "y class target incident"
 ROW_NUMBERS = "id index row unnamed0 indexlevel0"
 # A long table has a column that names the metric, and one with its value.
 SERIES = "metric metrics metricname measurement field variable kpi"
-WEAK_SERIES = "name series key counter sensor parameter tag"
+WEAK_SERIES = "name series key counter sensor signal channel measure stat parameter item tag"
 VALUES = "value metricvalue val reading"
 
 # The columns of item features whose tags need no prefix, and others whose numbers are only codes.
@@ -34,27 +36,33 @@ TAGS = "tag tags tagid genre genres keyword keywords category categories"
 CATEGORIES = "brand class type group department"
 
 _KNOWN = set(" ".join([*ROLES.values(), TIMES, HOSTS, LABELS, ROW_NUMBERS, TAGS]).split())
-_HOST = "|".join(HOSTS.split())
-_EVENT = "event|start|end|created|updated|sample|log|local|utc|unix|epoch"
-# A name's hint comes from the first list that has it, or else the first pattern that it matches.
-_EXACT_HINTS = {
-    "time epoch": "time",
+
+# What a name suggests about a column of metrics. roles.py says what the values must show as well.
+Hint = Literal[
+    "", "timestamp", "date", "time", "maybe time", "host", "maybe host", "id", "row number",
+    "label", "maybe label",
+]  # fmt: skip
+# The first entry that fits a name counts: whole names, and then patterns for its words.
+_HINTS_BY_NAME: dict[str, Hint] = {
     "timestamp datetime": "timestamp",
+    "time epoch": "time",
     TIMES: "date",
+    "t step tick clock": "maybe time",
     "container service dev": "maybe host",
     HOSTS: "host",
-    ROW_NUMBERS: "row",
+    ROW_NUMBERS: "row number",
     LABELS: "label",
     WEAK_LABELS: "maybe label",
 }
-_HINTS = {
-    "": re.compile(r".* per .*|(.* )?(cpu|gc|io|wait|run|busy|idle|elapsed|response) time( .*)?"),
-    "timestamp": re.compile(r"(.* )?(timestamp|datetime)( .*)?"),
-    "date": re.compile(rf".* (date|at)|({_EVENT}) time"),
-    "clock": re.compile(r"(.* )?(time|ts|epoch|unix)( .*)?"),
-    "host": re.compile(rf"({_HOST}) (id|name)"),
-    "maybe host": re.compile(r"(?!.*\b(to|from|by|on) ).* host( ?name)?|cpu id"),
-    "id": re.compile(r".* id"),
+_UNIT = "[mun]?s|sec|seconds?|min|minutes?|h|hours?|days?|utc"
+_HINTS_BY_WORDS: dict[str, Hint] = {
+    r".* per .*|(.* )?(cpu|gc|io|wait|run|busy|idle|response) time( .*)?": "",
+    rf"(.* )?(timestamp|datetime)( ({_UNIT}))?": "timestamp",
+    r".* (date|at)|(event|start|end|created|updated|sample|log|local|utc|unix|epoch) time": "date",
+    r"(.* )?(timestamp|datetime|time|ts|epoch|unix|elapsed)( .*)?": "maybe time",
+    rf"({HOSTS.replace(' ', '|')}) (id|name)": "host",
+    r"(?!.*\b(to|from|by|on) ).* host( ?name)?|cpu id": "maybe host",
+    r".* id": "id",
 }
 
 
@@ -92,9 +100,12 @@ def usual_column(names: Sequence[str], role: str) -> int | None:
 
 
 @lru_cache(maxsize=2**16)
-def hint_of(name: str) -> str:
+def hint_of(name: str) -> Hint:
     """What a name suggests about a column of a table of metrics, or "". The values decide."""
-    for names, hint in _EXACT_HINTS.items():
+    for names, hint in _HINTS_BY_NAME.items():
         if plain(name) in names.split():
             return hint
-    return next((hint for hint, form in _HINTS.items() if form.fullmatch(words_of(name))), "")
+    for pattern, hint in _HINTS_BY_WORDS.items():
+        if re.fullmatch(pattern, words_of(name)):
+            return hint
+    return ""

@@ -6,15 +6,18 @@ A name alone never takes numbers out of the metrics: they must also look like a 
 from __future__ import annotations
 
 import re
+from typing import Literal
 
 import numpy as np
 
 from fastx8._base.lazy import pa
 from fastx8.inputs.arrow import as_text, dictionary_of, from_numpy, is_string
-from fastx8.inputs.cells import LABEL_WORDS, are_gaps, parse_floats
+from fastx8.inputs.cells import DURATION, LABEL_WORDS, are_gaps, leading_numbers, parse_floats
 from fastx8.inputs.columns import Columns
-from fastx8.inputs.names import hint_of, plain
-from fastx8.inputs.times import is_time
+from fastx8.inputs.names import Hint, hint_of, plain
+from fastx8.inputs.times import as_dates, is_time
+
+Role = Literal["metric", "time", "host", "label", "maybe label", "id", "category", "text"]
 
 MAX_CATEGORIES = 100
 _SAMPLE_ROWS = 10_000
@@ -23,57 +26,75 @@ _YEAR_2000 = 946_684_800
 _MEASUREMENT = re.compile(
     r"(?!\d{1,3}(\.\d{1,3}){3}$)"  # an IP address is none
     r"[-+$€£<>]?\s*[.,]?\d+([,'’\s]\d{3})*(\.\d{3})*?([.,]\d*)?(e[-+]?\d+)?"
-    r"\s*([^\W\d_]|[%/°]){0,6}|[-+]?inf(inity)?|true|false|#(div/0|value|num|ref)!",
+    r"\s*([^\W\d_]|[%/°]){0,6}|[-+]?inf(inity)?|true|false|#(div/0|value|num|ref)!"
+    rf"|{DURATION}",
     re.I,
 )
 _TIME_HINTS = ("timestamp", "date", "time")
-_KEY_ROLES = {"host": "host", "maybe host": "host", "id": "id", "row": "id"}
+_KEY_ROLES: dict[Hint, Role] = {
+    "host": "host",
+    "maybe host": "host",
+    "id": "id",
+    "row number": "id",
+}
 
 
-def hint_for(columns: Columns, position: int) -> str:
-    """`hint_of` a column's name, or what its place suggests if it has none."""
-    if position == 0 and columns.is_text and columns.width > 1:
-        if columns.names is None:
-            return "first"
-        if not columns.names[0]:  # the index that pandas writes
-            return "id"
-    return hint_of(columns.names[position]) if columns.names else ""
+def role_of(columns: Columns, position: int) -> Role:
+    """What a column is. A "maybe label" is the labels unless another column is."""
+    hint, is_index = _hint_for(columns, position), position in columns.index
+    if hint in ("label", "maybe label") and (label := _label_role(columns, position, hint)):
+        return label
+    role: Role = "metric"
+    if not columns.is_numeric(position):
+        role = _role_of_cells(columns, position, hint)
+    if role == "metric" and (hint or _may_be_unnamed_clock(columns, position)):
+        role = _role_of_numbers(columns, position, hint)
+    return "id" if is_index and role in ("metric", "category", "text") else role
 
 
-def role_of(columns: Columns, position: int) -> str:
-    """One of "metric", "time", "host", "label", "maybe label", "id", "category" and "text"."""
-    hint, is_index = hint_for(columns, position), position in columns.index
-    is_numeric = columns.is_numeric(position)
-    if is_numeric and not hint and not is_index:
-        return "metric"
-    cells = columns.cells(position)
-    if hint in ("label", "maybe label"):
-        values = parse_floats(columns, cells, LABEL_WORDS)[0]
-        values = values[~np.isnan(values)]
-        if hint == "label" and _are_whole(values):
-            return "label"
-        if values.size and np.isin(values, (0, 1)).all():
-            return "maybe label"
-    if not is_numeric:
-        head = columns.head(position)
-        if 2 * sum(map(is_time, head)) > len(head) or pa.types.is_timestamp(cells.type):
-            return "time"
-        if hint in _KEY_ROLES and head and not any(map(_MEASUREMENT.fullmatch, head)):
-            return _KEY_ROLES[hint]
-        role = _role_of_text(columns, position)
-        if role != "metric":
-            key = "time" if hint in _TIME_HINTS else _KEY_ROLES.get(hint)
-            return key or ("id" if is_index else role)
-        if not hint and not is_index:
-            return role
-    values, unread = parse_floats(columns, cells[:_SAMPLE_ROWS], {})
-    if hint in _KEY_ROLES and unread.any():
+def is_likely_metric(columns: Columns, position: int) -> bool:
+    """Whether to parse a column of a text file as numbers at once. Keys must stay as written."""
+    hint = _hint_for(columns, position)
+    if columns.is_text and (hint == "maybe time" or _may_be_unnamed_clock(columns, position)):
+        return not _is_clock(hint, leading_numbers(columns, position))
+    return not hint
+
+
+def _hint_for(columns: Columns, position: int) -> Hint:
+    if not columns.names:
+        return ""
+    if position == 0 and columns.is_text and columns.width > 1 and not columns.names[0]:
+        return "id"  # the index that pandas writes
+    return hint_of(columns.names[position])
+
+
+def _may_be_unnamed_clock(columns: Columns, position: int) -> bool:
+    """A log with no header often starts each line with the Unix time."""
+    return position == 0 and columns.is_text and columns.names is None and columns.width > 1
+
+
+def _label_role(columns: Columns, position: int, hint: Hint) -> Role | None:
+    values = parse_floats(columns, columns.cells(position), LABEL_WORDS)[0]
+    values = values[~np.isnan(values)]
+    if hint == "label" and _are_whole(values):
+        return "label"
+    return "maybe label" if values.size and np.isin(values, (0, 1)).all() else None
+
+
+def _role_of_cells(columns: Columns, position: int, hint: Hint) -> Role:
+    """The role of a column that is not typed as numbers, or "metric" if it spells numbers."""
+    head = columns.head(position)
+    if 2 * sum(map(is_time, head)) > len(head) or pa.types.is_timestamp(columns.type_of(position)):
+        return "time"
+    if hint in _KEY_ROLES and head and not any(map(_MEASUREMENT.fullmatch, head)):
         return _KEY_ROLES[hint]
-    role = _role_of_numbers(hint, columns.name_of(position), values[np.isfinite(values)])
-    return "id" if role == "metric" and is_index else role
+    role = _role_of_text(columns, position)
+    if role == "metric":
+        return role
+    return "time" if hint in _TIME_HINTS else _KEY_ROLES.get(hint, role)
 
 
-def _role_of_text(columns: Columns, position: int) -> str:
+def _role_of_text(columns: Columns, position: int) -> Role:
     """Text is a metric if half of its cells, or of its distinct texts, are numbers.
 
     A stray word among numbers is then an error, and not a lost metric.
@@ -102,32 +123,38 @@ def _role_of_text(columns: Columns, position: int) -> str:
     return "category" if n_texts <= min(MAX_CATEGORIES, n_cells / 2) else "text"
 
 
-def _role_of_numbers(hint: str, name: str, values: np.ndarray) -> str:
-    if hint in (*_TIME_HINTS, "clock", "first"):
+def _role_of_numbers(columns: Columns, position: int, hint: Hint) -> Role:
+    values, is_word = parse_floats(columns, columns.cells(position)[:_SAMPLE_ROWS], {})
+    values = values[np.isfinite(values)]
+    if hint not in _KEY_ROLES:
         return "time" if _is_clock(hint, values) else "metric"
-    if not _are_whole(values):
-        return "metric"
-    if hint in ("host", "id"):
-        return hint
-    if hint == "maybe host" and _take_turns(values):
-        return "host"
-    return "id" if hint == "row" and _number_rows(name, values) else "metric"
+    if is_word.any():  # such as hosts named 7, 8 and db
+        return _KEY_ROLES[hint]
+    is_key = _are_whole(values)
+    if is_key and hint == "maybe host":
+        is_key = _take_turns(values)
+    elif is_key and hint == "row number":
+        is_key = _number_rows(columns.name_of(position), values)
+    return _KEY_ROLES[hint] if is_key else "metric"
 
 
-def _is_clock(hint: str, values: np.ndarray) -> bool:
+def _is_clock(hint: Hint, values: np.ndarray) -> bool:
     """The weaker the name, the more the values must show."""
     if not values.size:
         return hint in _TIME_HINTS
     low, high = values.min(), values.max()
-    is_unix = low > _YEAR_2000 and high < 1.1 * low
+    is_unix = bool(low > _YEAR_2000 and high < 1.1 * low)
     if hint == "timestamp" and _are_whole(values):
         return True
+    if hint in ("timestamp", "date") and as_dates(values).dtype.kind == "M":
+        return True
     if hint in _TIME_HINTS:
-        is_date = is_unix if hint == "time" else np.median(values) >= 19700101
-        return bool(is_date) or _runs(values) or _is_grid(values)
-    if hint == "clock":
-        return bool(is_unix) and (_runs(values) or _is_grid(values))
-    return bool(is_unix and low < high and (np.diff(values) >= 0).all())
+        return is_unix or _runs(values) or _is_grid(values)
+    if hint == "maybe time" and is_unix:
+        return _runs(values) or _is_grid(values)
+    if hint == "maybe time":
+        return _is_grid(values) and _runs(values)
+    return not hint and is_unix and bool(low < high and (np.diff(values) >= 0).all())
 
 
 def _are_whole(values: np.ndarray) -> bool:
@@ -151,9 +178,12 @@ def _is_grid(values: np.ndarray) -> bool:
 
 def _take_turns(values: np.ndarray) -> bool:
     """Whether repeated values come in blocks or in a cycle, as hosts do and counts do not."""
-    n_values = len(np.unique(values))
+    n_values, n_changes = len(np.unique(values)), np.count_nonzero(np.diff(values))
+    if 2 * n_values > len(values) or not values.any():
+        return False
     n_successions = len(set(zip(values[:-1].tolist(), values[1:].tolist(), strict=True)))
-    return 2 * n_values <= len(values) and n_successions < 2 * n_values
+    is_cycle = 2 * n_changes > len(values) and n_successions < 2 * n_values
+    return bool(n_changes < n_values or is_cycle)
 
 
 def _number_rows(name: str, values: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastx8.inputs.columns import Column, Columns
@@ -20,8 +20,8 @@ from fastx8.inputs.names import (
     named,
     plain,
 )
-from fastx8.inputs.roles import hint_for, role_of
-from fastx8.inputs.times import is_time
+from fastx8.inputs.roles import is_likely_metric, role_of
+from fastx8.inputs.times import holds_times, is_time
 
 _REASONS = {
     "time": "it holds times",
@@ -107,94 +107,108 @@ def decide_schema(
     carry: Sequence[Column] = (),
 ) -> Schema:
     """The schema of `columns`. The arguments are those of `as_table`."""
-
-    def given(argument: str, value: Any) -> list[int]:
-        if value is None or value is False:
-            return []
-        return columns.positions_of(as_list(value, argument, takes_one=True), argument)
-
-    chosen = {
-        "carried": columns.positions_of(as_list(carry, "carry"), "carry"),
-        "time": given("time", None if time is True else time),
-        "host": given("by", by),
-        "label": given("label", label if label is None or label is False else [label]),
-    }
-    # Features that are no columns may be the metrics of a long table.
     wanted = [] if features is None else as_list(features, "features")
+    # Features that are no columns may be the metrics of a long table.
     has_features = features is not None and None not in map(columns.find, wanted)
-    chosen["metric"] = columns.positions_of(wanted, "features") if has_features else []
-    if both := {*chosen["metric"]} & {*chosen["carried"], *chosen["label"]}:
-        name = columns.name_of(min(both))
-        raise columns.error(f"{name!r} is among the features, so carry= or label= cannot name it")
-    roles = {position: role for role, positions in chosen.items() for position in positions}
+    given = _given_positions(columns, wanted if has_features else [], time, by, label, carry)
+    roles = _all_roles(columns, given, has_features)
 
-    free = [position for position in range(columns.width) if position not in roles]
-    numbers = [] if has_features else [p for p in free if _is_likely_metric(columns, p)]
-    columns.load(range(columns.width), floats=chosen["metric"] + numbers)
-    roles |= {p: role_of(columns, p) for p in free if not columns.is_void(p)}
-    roles = dict(sorted(roles.items()))
-
-    def found(role: str, preferred: str = "") -> list[int]:
-        positions = [position for position in roles if roles[position] == role]
-        best = named(list(map(columns.name_of, positions)), preferred) if preferred else []
-        return list(dict.fromkeys([positions[n] for n in best] + positions))
-
-    labels = chosen["label"]
-    if label is None:
-        labels = (found("label", LABELS) + found("maybe label", WEAK_LABELS))[:1]
-    roles |= {p: "label" if p in labels else "metric" for p in found("maybe label")}
-    times = chosen["time"]
-    if time is None or time is True:
-        times = _time_columns(columns, found("time", TIMES))
+    labels = given["label"] if label is not None else _label_columns(columns, roles)
+    for position in _with_role(columns, roles, "maybe label"):
+        roles[position] = "label" if position in labels else "metric"
+    times = _time_columns(columns, roles) if time is None or time is True else given["time"]
     if len(times) > 2 or (time is True and not times):
         raise columns.error(f"found no one time column among {columns.names}; pass time=NAME")
-    hosts = chosen["host"]
-    if by is None:
-        hosts = [position for position in found("host", HOSTS) if columns.head(position)]
-        hosts[1:] = _telling_apart(columns, times + hosts[:1], hosts[1:] if times else [])
+    hosts = given["host"] if by is not None else _host_columns(columns, roles, times)
 
-    series = []
-    if times and not has_features:
-        series = _series_columns(columns, roles, times + hosts)
-    if features is not None and not series:
-        columns.positions_of(wanted, "features")  # raises for those that are missing
-    roles |= dict.fromkeys(series, "series")
-    metrics = chosen["metric"] if has_features else found("metric")
+    metrics, series = _with_role(columns, roles, "metric"), []
     if has_features:
-        roles |= dict.fromkeys({*found("metric")} - {*metrics}, "unwanted")
+        roles |= dict.fromkeys({*metrics} - {*given["metric"]}, "unwanted")
+        metrics = given["metric"]
+    elif series := _series_columns(columns, roles, times, hosts):
+        roles |= dict.fromkeys(series, "series")
+    elif features is not None:
+        columns.positions_of(wanted, "features")  # raises for those that are missing
 
-    def names(positions: Sequence[int]) -> list[str]:
-        return list(map(columns.name_of, positions))
-
-    others = [position for position in roles if roles[position] != "metric"]
-    counts = Counter(names(metrics + others))
-    if len(counts) < counts.total():
-        raise columns.repeated(*counts.most_common(1)[0])
-    schema = Schema(
-        names(metrics),
-        names(times),
-        names(hosts),
-        columns.name_of(labels[0]) if labels else None,
-        names(found("category")),
+    others = [position for position, role in roles.items() if role != "metric"]
+    _refuse_repeated_names(columns, metrics + others)
+    return Schema(
+        metrics=list(map(str, wanted)) if series else columns.names_of(metrics),
+        time=columns.names_of(times),
+        hosts=columns.names_of(hosts),
+        label=columns.name_of(labels[0]) if labels else None,
+        categories=[] if series else columns.names_of(_with_role(columns, roles, "category")),
+        series=columns.names_of(series),
+        value=columns.name_of(metrics[0]) if series else None,
         left_out={columns.name_of(position): _REASONS[roles[position]] for position in others},
         columns=columns.names or [],
     )
-    if series:
-        value, wide = schema.metrics[0], list(map(str, wanted))
-        return replace(schema, metrics=wide, series=names(series), value=value, categories=[])
-    return schema
 
 
-def _is_likely_metric(columns: Columns, position: int) -> bool:
-    """Whether to parse a column of a text file as numbers at once. Keys must stay as written."""
-    hint = hint_for(columns, position)
-    if hint in ("clock", "first") and columns.is_text:
-        return not all(cell[:9].isdigit() and len(cell) > 9 for cell in columns.head(position))
-    return not hint
+def _given_positions(
+    columns: Columns, features: list[Column], time: Any, by: Any, label: Any, carry: Any
+) -> dict[str, list[int]]:
+    """The columns that the caller gave each role."""
+
+    def positions(argument: str, value: Any) -> list[int]:
+        if value is None or value is False:
+            return []
+        listed = [value] if argument == "label" else as_list(value, argument, takes_one=True)
+        return columns.positions_of(listed, argument)
+
+    given = {
+        "carried": columns.positions_of(as_list(carry, "carry"), "carry"),
+        "time": [] if time is True else positions("time", time),
+        "host": positions("by", by),
+        "label": positions("label", label),
+        "metric": columns.positions_of(features, "features"),
+    }
+    if both := {*given["metric"]} & {*given["carried"], *given["label"]}:
+        name = columns.name_of(min(both))
+        raise columns.error(f"{name!r} is among the features, so carry= or label= cannot name it")
+    return given
 
 
-def _time_columns(columns: Columns, candidates: list[int]) -> list[int]:
+def _all_roles(columns: Columns, given: dict[str, list[int]], has_features: bool) -> dict[int, str]:
+    """Each column's role, in their order: the one that it was given, or else what it looks like."""
+    roles = {position: role for role, positions in given.items() for position in positions}
+    free = [position for position in range(columns.width) if position not in roles]
+    floats = given["metric"] if has_features else [p for p in free if is_likely_metric(columns, p)]
+    columns.load(range(columns.width), floats=floats)
+    roles |= {p: role_of(columns, p) for p in free if not columns.is_void(p)}
+    return dict(sorted(roles.items()))
+
+
+def _with_role(columns: Columns, roles: dict[int, str], role: str, usual: str = "") -> list[int]:
+    """The columns of one role. Those with one of the `usual` names come first."""
+    positions = [position for position in roles if roles[position] == role]
+    best = named(columns.names_of(positions), usual) if usual else []
+    return list(dict.fromkeys([positions[n] for n in best] + positions))
+
+
+def _refuse_repeated_names(columns: Columns, positions: list[int]) -> None:
+    counts = Counter(columns.names_of(positions))
+    if len(counts) < len(positions):
+        raise columns.repeated(*counts.most_common(1)[0])
+
+
+def _label_columns(columns: Columns, roles: dict[int, str]) -> list[int]:
+    """The one column of labels, if there is any."""
+    sure = _with_role(columns, roles, "label", LABELS)
+    return (sure or _with_role(columns, roles, "maybe label", WEAK_LABELS))[:1]
+
+
+def _host_columns(columns: Columns, roles: dict[int, str], times: list[int]) -> list[int]:
+    """The best column of hosts, and any others that tell apart rows of one host and time."""
+    hosts = list(filter(columns.head, _with_role(columns, roles, "host", HOSTS)))
+    if not times:
+        return hosts[:1]
+    return hosts[:1] + _telling_apart(columns, times + hosts[:1], hosts[1:])
+
+
+def _time_columns(columns: Columns, roles: dict[int, str]) -> list[int]:
     """The best of the columns of times; or a date and a time of day, if they come apart."""
+    candidates = _with_role(columns, roles, "time", TIMES)
     firsts = {position: "".join(columns.head(position)[:1]) for position in candidates}
     filled = [position for position in candidates if firsts[position]] or candidates
     dates = [p for p in filled if is_time(firsts[p]) and ":" not in firsts[p]]
@@ -202,7 +216,9 @@ def _time_columns(columns: Columns, candidates: list[int]) -> list[int]:
     if dates and clocks and filled[0] in (dates[0], clocks[0]):
         return [dates[0], clocks[0]]
     finer = [p for p in filled if p not in dates and plain(columns.name_of(p)) in TIMES.split()]
-    return (finer or filled)[:1]
+    # A column that only counts, such as `step`, gives way to one of dates.
+    dated = [p for p in filled if holds_times(columns, p)] if len(filled) > 1 else []
+    return (finer or dated or filled)[:1]
 
 
 def _telling_apart(columns: Columns, keys: list[int], candidates: list[int]) -> list[int]:
@@ -221,23 +237,28 @@ def _telling_apart(columns: Columns, keys: list[int], candidates: list[int]) -> 
     return needed
 
 
-def _series_columns(columns: Columns, roles: dict[int, str], keys: list[int]) -> list[int]:
+def _series_columns(
+    columns: Columns, roles: dict[int, str], times: list[int], hosts: list[int]
+) -> list[int]:
     """The columns that name the metrics of a long table. A wide table has none."""
     texts = [position for position, role in roles.items() if role in ("category", "text")]
-    names = [columns.name_of(position) for position in texts]
-    found = named(names, f"{SERIES} {WEAK_SERIES}")
+    found = named(columns.names_of(texts), f"{SERIES} {WEAK_SERIES}")
     if not found:
         return []
-    numbers = [columns.name_of(position) for position, role in roles.items() if role == "metric"]
-    values = named(numbers, VALUES)
-    if values and len(numbers) == 1:
-        first = texts.pop(found[0])
+    first = texts.pop(found[0])
+    numbers = columns.names_of(_with_role(columns, roles, "metric"))
+    # A name such as `metric` shows a long table by itself. One such as `name` needs a `value`.
+    is_sure, values = plain(columns.name_of(first)) in SERIES.split(), named(numbers, VALUES)
+    if times and len(numbers) == 1 and (is_sure or values):
+        keys = times + hosts
         more = texts + [p for p, role in roles.items() if role in ("id", "host") and p not in keys]
         return [first, *_telling_apart(columns, [*keys, first], more)]
-    if values and named(names, SERIES):
-        raise columns.error(
-            f"{names[found[0]]!r} and {numbers.pop(values[0])!r} make this a long table, but "
-            f"{numbers[:10]} hold numbers too; name them with by= if they are keys, or with "
-            "carry=; or name the columns to score with features="
-        )
-    return []
+    if not (is_sure and values) or not (times or len(columns.coded(first)[1]) > 1):
+        return []
+    both = f"{columns.name_of(first)!r} and {numbers.pop(values[0])!r}"
+    problem = "it has no times; name them with time="
+    if times:
+        problem = f"{numbers[:10]} hold numbers too; name keys with by=, and others with carry="
+    raise columns.error(
+        f"{both} make this a long table, but {problem}; or name the columns to score with features="
+    )

@@ -20,7 +20,7 @@ from fastx8.inputs.arrow import (
     matches,
     to_numpy,
 )
-from fastx8.inputs.cells import GAPS, are_gaps, parse_floats
+from fastx8.inputs.cells import GAPS, are_gaps, leading_numbers, parse_floats
 from fastx8.inputs.columns import Columns
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -43,6 +43,7 @@ _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.I)
 _HINT = "times are numbers, ISO dates such as 2024-01-31 12:00, or other usual dates"
 # The years 2000 to 2050, as spreadsheets count days. In that count 1970 starts at 25569.
 _SPREADSHEET_DAYS = 36526, 54789
+_YEAR_1980 = 315_532_800
 _DAY = np.timedelta64(1, "D")
 
 
@@ -68,6 +69,14 @@ class Times(NamedTuple):
 def is_time(text: str) -> bool:
     """Whether a cell is spelled like a date or a time of day."""
     return len(text) < 60 and bool(_TIME.fullmatch(text))
+
+
+def holds_times(columns: Columns, position: int) -> bool:
+    """Whether a column starts with dates, as text or as numbers."""
+    head, numbers = columns.head(position), leading_numbers(columns, position)
+    if 2 * len(numbers) > len(head):
+        return bool(np.median(numbers) > _YEAR_1980 or as_dates(numbers).dtype.kind == "M")
+    return 2 * sum(map(is_time, head)) > len(head)
 
 
 def parse_times(values: Any, name: str = "times", day_first: bool | None = None) -> Times:
@@ -117,7 +126,7 @@ def dated(times: Times) -> Times:
                 return Times(dates)
     for ticks in (1, 10**3, 10**6, 10**9):
         # From 1980 to 2286, but for a few strays such as 0. A clock that counts starts far lower.
-        if high < 1e10 * ticks and (filled >= 3.15e8 * ticks).mean() >= 0.9:
+        if high < 1e10 * ticks and (filled >= _YEAR_1980 * ticks).mean() >= 0.9:
             seconds, rest = np.divmod(np.maximum(filled, 0).astype(np.int64), ticks)
             fraction = (rest + filled % 1) * (1e6 / ticks)
             dates[is_filled] = seconds * 10**6 + np.rint(fraction).astype(np.int64)

@@ -41,7 +41,7 @@ def read_events(
     200
     """
     with open_file(path, **options) as file:
-        columns = open_columns(file)
+        columns = open_columns(file, wanted=[user, item, timestamp, count])
         at = find_event_roles(columns, user, item, timestamp, count)
         read = read_interactions(columns, at, skip_blank=True)
         del columns  # sorting needs their memory

@@ -1,7 +1,9 @@
 """The columns of a file of any format."""
 
+from collections.abc import Iterable
+
 from fastx8._base.lazy import pa
-from fastx8.inputs import Columns, as_cells
+from fastx8.inputs import Column, Columns, as_cells
 from fastx8.io.arrays import array_columns, read_arrays
 from fastx8.io.delimited import TextColumns
 from fastx8.io.files import File
@@ -11,8 +13,13 @@ from fastx8.io.parquet import ParquetColumns
 from fastx8.io.workbooks import sheet_as_text
 
 
-def open_columns(file: File, titles: bool = False) -> Columns:
-    """`titles` admits lines of an id, a space, and a title with spaces of its own."""
+def open_columns(file: File, titles: bool = False, wanted: Iterable[Column | None] = ()) -> Columns:
+    """`titles` admits lines of an id, a space, and a title with spaces of its own.
+
+    A name among the `wanted` columns shows that there is a header, even in a file with no numbers.
+    """
+    if any(isinstance(c, str) and not c.isdigit() for c in wanted) and "names" not in file.options:
+        file.options.setdefault("header", True)
     columns: Columns
     if file.format == "excel":
         file.content, file.options["separator"] = sheet_as_text(file), ","

@@ -5,7 +5,6 @@ from unicodedata import normalize
 
 from fastx8.inputs import (
     Column,
-    Columns,
     ItemFeatures,
     as_item_features,
     as_text,
@@ -13,7 +12,7 @@ from fastx8.inputs import (
     read_ids,
     title_column,
 )
-from fastx8.io.files import File, StrPath, open_file
+from fastx8.io.files import StrPath, open_file
 from fastx8.io.formats import open_columns
 from fastx8.io.options import FileOptions
 
@@ -49,7 +48,7 @@ def read_items(
     (150, <class 'str'>)
     """
     with open_file(path, **options) as file:
-        columns = _open_catalogue(file, item, title)
+        columns = open_columns(file, titles=True, wanted=[item, title])
         ids_at = item_column(columns, item)
         titles_at = title_column(columns, ids_at, title)
         if titles_at is None and columns.names is None and columns.width == 2:
@@ -99,10 +98,4 @@ def read_item_features(
     150
     """
     with open_file(path, **options) as file:
-        return as_item_features(_open_catalogue(file, item), item)
-
-
-def _open_catalogue(file: File, *given: Column | None) -> Columns:
-    if any(isinstance(c, str) and not c.isdigit() for c in given) and "names" not in file.options:
-        file.options.setdefault("header", True)  # with no numbers, nothing else would show it
-    return open_columns(file, titles=True)
+        return as_item_features(open_columns(file, titles=True, wanted=[item]), item)

@@ -17,8 +17,9 @@ from fastx8.inputs import (
     check_missing,
     encode,
     find_roles,
+    holds_times,
     is_known,
-    is_time,
+    leading_numbers,
     matrix_entries,
     named,
     read_ids,
@@ -33,8 +34,8 @@ from fastx8.io.formats import open_columns
 from fastx8.io.layout import NUMBER
 from fastx8.io.options import FileOptions
 
+_LIST_ROLES = "user", "item", "rating"
 _EVENTS = "read_events reads clicks, plays or purchases, which have no ratings"
-_YEAR_1990 = 631_152_000
 
 
 def read_ratings(
@@ -62,7 +63,7 @@ def read_ratings(
         are in this order if there is no header. `timestamp=False` reads no times.
     missing : float, optional
         The value that means "not rated" besides an empty cell, or NaN for none. Unless the header
-        or the arguments name a rating column, it also says that the file is a matrix.
+        or the arguments name the columns of a list, it also says that the file is a matrix.
     skip_blank : bool
         Skip the rows with a blank user, item or rating, instead of refusing them.
     rows : {"users", "items"}, optional
@@ -88,27 +89,19 @@ def read_ratings(
     check_flag("skip_blank", skip_blank)
     ignore = as_list(ignore, "ignore")
     given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
-    is_named = item is not None or rating is not None
     with open_file(path, **options) as file:
-        if file.holds_arrays:
-            variables = read_arrays(file)
-            may_be_list = rows is None and (missing is None or is_named)
-            if not holds_columns(file, variables) and not (
-                may_be_list and _lists_ratings(file, variables, is_named)
-            ):
-                file.refuse_unused(
-                    "a matrix in an array", **given, skip_blank=skip_blank, ignore=ignore
-                )
-                return _from_array(file, variables, missing, rows)
-        columns = open_columns(file)
-        with file.naming():
-            is_named |= all(
-                usual_column(columns.names or [], r) is not None for r in ("user", "rating")
+        if file.holds_arrays and _holds_matrix(file, given, missing, rows):
+            file.refuse_unused(
+                "a matrix in an array", **given, skip_blank=skip_blank, ignore=ignore
             )
-        if rows is not None or (missing is not None and not is_named):
-            keys = given.pop((rows or "users")[:-1])
+            return _from_array(file, missing, rows)
+        columns = open_columns(file)
+        if rows is not None or (missing is not None and not _names_a_list(file, columns, given)):
+            ids = given.pop("item" if rows == "items" else "user")
             file.refuse_unused("a matrix", **given, skip_blank=skip_blank)
-            return _from_wide(file, columns, keys, missing, rows or "users", ignore)
+            if rows is None and not ignore:
+                _refuse_likely_list(columns, missing)
+            return _from_wide(file, columns, ids, missing, rows or "users", ignore)
         file.refuse_unused("a file with one rating a row", ignore=ignore)
         read = _from_rows(columns, given, skip_blank, missing)
         del columns  # sorting needs their memory
@@ -116,25 +109,44 @@ def read_ratings(
         return Ratings.from_interactions(read)
 
 
+def _names_a_list(file: File, columns: Columns, given: dict[str, Any]) -> bool:
+    """Whether the arguments or the header show one rating a row. A matrix has users too."""
+    if given["item"] is not None or given["rating"] is not None:
+        return True
+    with file.naming():
+        found = {r for r in _LIST_ROLES if usual_column(columns.names or [], r) is not None}
+    if given["user"] is not None:
+        found.add("user")
+    # Among many titles, one may be a word such as "Game".
+    return len(found) > 1 and ("rating" in found or columns.width <= 4)
+
+
+def _refuse_likely_list(columns: Columns, missing: float | None) -> None:
+    """A matrix has one scale. A list's items are never missing, and far above its ratings."""
+    if columns.width not in (3, 4):
+        return
+    items, ratings = leading_numbers(columns, 1), leading_numbers(columns, 2)
+    ratings = abs(ratings[ratings != missing])
+    is_full = len(items) == len(columns.head(0)) and missing not in items
+    if is_full and ratings.size and items.max(initial=0) > max(2 * ratings.max(), 10):
+        raise columns.error(
+            "this may be a matrix, but column 2 looks like item ids. If each row is one rating, "
+            "pass user=0, item=1 and rating=2; if it is a matrix, pass rows='users'"
+        )
+
+
 def _from_rows(
     columns: Columns, given: dict[str, Any], skip_blank: bool, missing: float | None
 ) -> Interactions:
     hint = f". For a matrix of users × items, pass missing=VALUE and rows='users'; {_EVENTS}"
     at = find_roles(columns, given, hint=hint)
-    if columns.names is None and given["rating"] is None:
-        head = columns.head(at["rating"])
-        if head and all(
-            is_time(x) or (NUMBER.fullmatch(x) and "," not in x and _is_unix(x)) for x in head
-        ):
-            raise columns.error(
-                f"column {at['rating'] + 1} holds times, such as {head[0]!r}; {_EVENTS}. "
-                f"If they are ratings, pass rating={at['rating']}"
-            )
+    position = at["rating"]
+    if columns.names is None and given["rating"] is None and holds_times(columns, position):
+        raise columns.error(
+            f"column {position + 1} holds times, such as {columns.head(position)[0]!r}; {_EVENTS}. "
+            f"If they are ratings, pass rating={position}"
+        )
     return read_interactions(columns, at, skip_blank, missing)
-
-
-def _is_unix(number: str) -> bool:
-    return number.count(".") < 2 and float(number) > _YEAR_1990
 
 
 def _from_wide(
@@ -184,20 +196,29 @@ def _row_ids_among(columns: Columns, positions: list[int], role: str) -> list[in
     return positions[:1] if words and not any(map(NUMBER.fullmatch, cells)) else []
 
 
-def _lists_ratings(file: File, variables: dict[str, Any], is_named: bool) -> bool:
-    """Whether an array is rows of user, item and so on, and not a matrix of a few items."""
+def _holds_matrix(
+    file: File, given: dict[str, Any], missing: float | None, rows: str | None
+) -> bool:
+    """Whether an array file holds a matrix of ratings, and not columns of user, item and so on."""
+    variables = read_arrays(file)
+    if holds_columns(file, variables):
+        return False
+    is_named = given["item"] is not None or given["rating"] is not None
+    if rows is not None or (missing is not None and not is_named):
+        return True
     name = main_variable(file, variables, "Y")
     matrix = variables[name]
     if not isinstance(matrix, np.ndarray) or matrix.ndim != 2 or (name == "Y" and "R" in variables):
-        return False
+        return True
     if matrix.shape[1] == 2:  # ids have no gaps or fractions
-        return matrix.dtype.kind != "f" or bool((matrix == np.floor(matrix)).all() and matrix.all())
-    return is_named or matrix.shape[1] in (3, 4)
+        return matrix.dtype.kind == "f" and not (
+            (matrix == np.floor(matrix)).all() and matrix.all()
+        )
+    return not is_named and matrix.shape[1] not in (3, 4)
 
 
-def _from_array(
-    file: File, variables: dict[str, Any], missing: float | None, rows: str | None
-) -> Ratings:
+def _from_array(file: File, missing: float | None, rows: str | None) -> Ratings:
+    variables = read_arrays(file)
     name = main_variable(file, variables, "Y")
     mask, is_mat = variables.get("R") if name == "Y" else None, file.format == "mat"
     rows = rows or ("items" if is_mat or mask is not None else "users")

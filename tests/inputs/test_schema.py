@@ -41,6 +41,13 @@ COLUMNS = {
     "y": (RNG.integers(3, size=N), "metric"),
     "up": (RNG.random(N) < 0.5, "metric"),
     "gappy": (np.where(ROW % 7, RNG.random(N), np.nan), "metric"),
+    "tcp_timestamp_errors": (RNG.poisson(3, N), "metric"),
+    "bytes_to_date": (RNG.normal(5e7, 1e6, N), "metric"),
+    "restarts_host": (1 * (ROW % 50 == 7), "metric"),
+    "failures_host": (0 * ROW, "metric"),
+    "time_ms": (RNG.poisson(20, N), "metric"),
+    "Time (s)": (ROW / 2, "time"),
+    "step": (ROW, "time"),
     "timestamp_(min)": (ROW, "time"),
     "ts": (RNG.permutation(1_706_700_000 + 60 * ROW), "time"),
     "arrival_time": (1.7e12 + ROW, "time"),
@@ -117,8 +124,8 @@ def test_a_word_among_numbers_is_an_error(way, tmp_path):
 
 def test_durations_and_large_integers(tmp_path):
     columns = {"wait": np.array([1500, 2], "timedelta64[ms]"), "bytes": [2**53 + 2, 2**60 + 1]}
-    for name in WAYS.keys() - {"csv"}:
-        assert WAYS[name](columns, tmp_path).X.tolist() == [[1.5, 2**53 + 2], [0.002, 2**60]]
+    for way in WAYS.values():
+        assert way(columns, tmp_path).X.tolist() == [[1.5, 2**53 + 2], [0.002, 2**60]]
 
 
 @pytest.mark.parametrize("n_rows", [10, 3000])
@@ -185,6 +192,25 @@ def test_a_long_table_gets_a_column_for_each_metric(way, tmp_path):
     assert table.carried["host"].tolist() == ["a", "b", "a"]
     later = as_table(pl.DataFrame(LONG)[2:3], schema=table.schema)
     assert_array_equal(later.X, [[np.nan, 3]])
+
+
+@each_way
+@pytest.mark.parametrize("names", [("metric_name", "avg"), ("signal", "value")])
+def test_a_long_table_under_other_names(way, tmp_path, names):
+    columns = {"clock": [1.7e9, 1.7e9], names[0]: ["cpu", "mem"], names[1]: [1, 2]}
+    assert way(columns, tmp_path).feature_names == ["cpu", "mem"]
+
+
+def test_a_long_table_with_no_times_is_not_pooled():
+    frame = pl.DataFrame(LONG).drop("timestamp")
+    with pytest.raises(ValueError, match=r"long table, but it has no times.*features="):
+        as_table(frame)
+    assert as_table(frame, features=["value"]).X.shape == (6, 1)
+    assert as_table(frame.filter(metric="cpu")).feature_names == ["value"]
+
+
+def test_dates_are_a_better_clock_than_a_count():
+    assert as_table(pl.DataFrame({"step": ROW, "when": MINUTES, "cpu": 1})).schema.time == ["when"]
 
 
 def test_the_caller_has_the_last_word_on_a_long_table():

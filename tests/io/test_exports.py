@@ -283,3 +283,52 @@ def test_a_stream_goes_on_after_a_bad_row():
         [6, 7],
         [8, 9],
     ]
+
+
+@pytest.mark.parametrize(
+    ("header", "named", "way_out"),
+    [
+        ("customer,sku,grade\n", {}, "rating=NAME"),
+        ("reader,wine,stars\n", {}, "item=1 and rating=2"),
+        ("who,what,note\n", {"user": "who"}, "item=1 and rating=2"),
+        ("", {}, "item=1 and rating=2"),
+    ],
+)
+def test_missing_does_not_turn_a_list_into_a_matrix(file_of, header, named, way_out):
+    path = file_of(f"{header}1,20,0\n1,24,8\n2,20,10\n")
+    with pytest.raises(ValueError, match=way_out):
+        fx.read_ratings(path, missing=0, **named)
+    ratings = fx.read_ratings(path, missing=0, user=0, item=1, rating=2)
+    assert (ratings.values.tolist(), ratings.n_skipped) == ([8, 10], 1)
+
+
+def test_one_named_column_and_usual_names_show_a_list(file_of):
+    path = file_of("reader,book,rating\n1,2,0\n1,3,8\n")
+    assert fx.read_ratings(path, missing=0, user="reader").values.tolist() == [8]
+
+
+@pytest.mark.parametrize(
+    "times", [(20240131, 20240201, 20240202), (0, 1700000000, 1700000001), (5e8, 5.1e8, 5.2e8)]
+)
+def test_dates_as_numbers_are_no_ratings(file_of, times):
+    path = file_of("".join(f"ann,{item},{time}\n" for item, time in enumerate(times)))
+    with pytest.raises(ValueError, match="read_events"):
+        fx.read_ratings(path)
+    assert fx.read_events(path).timestamps.tolist() == list(times)
+
+
+def test_the_header_of_a_file_with_no_numbers(file_of):
+    assert len(fx.read_events(file_of("who,what\nann,tea\n"), user="who", item="what")) == 1
+    dated = file_of("who,what,when\nann,tea,2024-01-30\nbo,jam,2024-01-31\n")
+    assert len(fx.read_events(dated, user=0, item=1)) == 2
+    assert len(fx.read_events(file_of("ann,tea\nbo,game\ncy,book\n"))) == 3
+    assert fx.read_items(file_of("a1,Up\na2,Time\na3,Heat\n"))["a2"] == "Time"
+
+
+@pytest.mark.parametrize(
+    "content", ["host,a\nx,1\ny,3\nAverage:,2\n", "a,time\n1,10:00\n3,10:01\n2,Moyenne\n"]
+)
+def test_a_summary_by_any_name_is_no_sample(file_of, content):
+    with pytest.raises(ValueError, match="holds totals; pass skip_lines="):
+        fx.read_table(file_of(content))
+    assert len(fx.read_table(file_of(content), skip_lines="Average|Moyenne")) == 2
