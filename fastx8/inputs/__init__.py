@@ -24,7 +24,6 @@ from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_values, check_missing,
 from fastx8.inputs.ratings import Ratings, check_ratings
 from fastx8.inputs.schema import Schema, as_list, decide_schema
 from fastx8.inputs.table import Table
-from fastx8.inputs.tables import as_metrics, as_table, find_schema
 from fastx8.inputs.times import (
     CLOCK,
     DATE,
@@ -35,6 +34,7 @@ from fastx8.inputs.times import (
     is_time,
     parse_times,
 )
+from fastx8.inputs.to_table import as_metrics, as_table, find_schema
 
 __all__ = [
     "CLOCK",

@@ -104,7 +104,7 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         zone = getattr(kind, "tz", None)
         texts = (cells.cast(pa.timestamp(kind.unit)) if zone else cells).cast(pa.large_string())
         texts = pc.replace_substring_regex(texts, r"\.0+$|(\.\d*?)0+$", r"\1")
-        return pc.utf8_replace_slice(texts, 99, 99, "+00") if zone else texts
+        return pc.utf8_replace_slice(texts, 99, 99, "+00") if zone else texts  # appends it
     elif kind == pa.float32():  # Python would spell 0.1 as 0.10000000149
         cells = cells.cast(pa.string()).cast(pa.float64())
     return pa.chunked_array([from_numpy(np.array(list(map(_spelled, cells.to_pylist())), object))])

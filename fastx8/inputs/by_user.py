@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from fastx8._base.checks import read_only
+from fastx8._base.checks import check_choice, check_integer, read_only
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, group, offsets_from
-from fastx8.inputs.ids import IdIndex, Keys
-from fastx8.inputs.rating_values import as_codes
+from fastx8.inputs.ids import MAX_IDS, IdIndex, Keys
+from fastx8.inputs.rating_values import as_codes, as_values, matrix_entries
 from fastx8.inputs.times import as_timestamps
 
 if TYPE_CHECKING:
@@ -164,6 +164,7 @@ def sort_entries(
     user_codes = as_codes(user_codes, len(user_index), "user_codes")
     item_codes = as_codes(item_codes, len(item_index), "item_codes")
 
+    # Two stable counting sorts, by item and then by user. With times, they move positions.
     positions = np.int32 if values.size < 2**31 else np.int64
     rows = group(
         item_codes,
@@ -175,3 +176,18 @@ def sort_entries(
     if timestamps is not None:
         rows, timestamps = rows.with_values(values[rows.values]), timestamps[rows.values]
     return user_index, item_index, rows, timestamps
+
+
+def sort_matrix(
+    Y: Any, rows: str, mask: Any, missing: float | None, first_id: int, name: str, noun: str
+) -> tuple[IdIndex, IdIndex, SparseRows]:
+    """`sort_entries` for a matrix, with the arguments of `Ratings.from_matrix`."""
+    check_choice("rows", rows, ("items", "users"))
+    first_id = check_integer("first_id", first_id, 0, MAX_IDS)
+    users, items, values, shape = matrix_entries(Y, mask, missing, transposed=rows == "items")
+    if not values.size:
+        raise ValueError(f"got no {noun}; at least one is needed")
+    user_ids, item_ids = (np.arange(first_id, first_id + size) for size in shape)
+    offsets = users.searchsorted(np.arange(shape[0] + 1))
+    by_user = SparseRows(offsets, items.astype(np.int32), as_values(values, name))
+    return IdIndex(user_ids, "user"), IdIndex(item_ids, "item"), by_user

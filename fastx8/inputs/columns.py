@@ -281,3 +281,10 @@ def as_columns(data: Any) -> Columns | None:
         return None
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     return FrameColumns(frame) if isinstance(frame, nw.DataFrame) else None
+
+
+def frame_columns(df: Any) -> Columns:
+    """`as_columns` for an argument that must be a table."""
+    if (columns := as_columns(df)) is None:
+        raise TypeError(f"df must be a pandas, Polars or Arrow table; got {type(df).__name__}")
+    return columns

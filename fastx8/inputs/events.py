@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._base.checks import check_choice, check_integer
 from fastx8._kernels.ratings.grouping import SparseRows
-from fastx8.inputs.by_user import ByUser, sort_entries
-from fastx8.inputs.columns import Column, Columns, as_columns
-from fastx8.inputs.ids import MAX_IDS, IdIndex, encode
+from fastx8.inputs.by_user import ByUser, sort_entries, sort_matrix
+from fastx8.inputs.columns import Column, Columns, frame_columns
+from fastx8.inputs.ids import encode
 from fastx8.inputs.interactions import Interactions, find_roles, read_interactions
-from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_values, matrix_entries
+from fastx8.inputs.rating_values import MAX_MAGNITUDE, as_values
 from fastx8.inputs.times import holds_times
 
 
@@ -86,9 +85,7 @@ class Events(ByUser):
         -------
         Events
         """
-        columns = as_columns(df)
-        if columns is None:
-            raise TypeError(f"df must be a pandas, Polars or Arrow table; got {type(df).__name__}")
+        columns = frame_columns(df)
         at = find_event_roles(columns, user, item, timestamp, count)
         return cls.from_interactions(read_interactions(columns, at, skip_blank=True))
 
@@ -108,17 +105,12 @@ class Events(ByUser):
         -------
         Events
         """
-        check_choice("rows", rows, ("items", "users"))
-        first_id = check_integer("first_id", first_id, 0, MAX_IDS)
         missing = None if hasattr(Y, "tocoo") else 0
-        users, items, counts, shape = matrix_entries(Y, None, missing, transposed=rows == "items")
-        counts = as_counts(counts)
+        users, items, by_user = sort_matrix(Y, rows, None, missing, first_id, "counts", cls.noun)
+        counts = as_counts(by_user.values)
         if not counts.any():
             raise ValueError("got no events; at least one is needed")
-        user_ids, item_ids = (np.arange(first_id, first_id + size) for size in shape)
-        offsets = users.searchsorted(np.arange(shape[0] + 1))
-        by_user = SparseRows(offsets, items.astype(np.int32), counts).where(counts > 0)
-        return cls(IdIndex(user_ids, "user"), IdIndex(item_ids, "item"), by_user)
+        return cls(users, items, by_user.with_values(counts).where(counts > 0))
 
     @classmethod
     def from_interactions(cls, rows: Interactions) -> "Events":
@@ -184,6 +176,7 @@ def merge_repeats(
     repeats = np.flatnonzero(is_repeat)
     if not repeats.size:
         return rows, times
+    # Only the repeats are gathered, as they are usually few. Each is added to one of `firsts`.
     is_first, firsts = ~is_repeat[:-1], repeats - np.arange(1, repeats.size + 1)
     counts = rows.values[is_first]
     starts = np.flatnonzero(np.diff(firsts, prepend=-1))

@@ -188,9 +188,8 @@ def _grouped(
         sizes = to_numpy(pc.list_value_length(lists), np.int64, 0)
         items.append(owners.repeat(sizes)[keys.codes >= 0])
         codes.append(keys.codes[keys.codes >= 0] + len(names))
-        names += [
-            prefix + re.sub(r"^(\d+)\.0$", r"\1", tag) for tag in keys.ids
-        ]  # as pandas spells 7
+        # pandas spells the code 7 as 7.0 in a column with gaps.
+        names += [prefix + re.sub(r"^(\d+)\.0$", r"\1", tag) for tag in keys.ids]
     merged = encode(np.array(names, object), "tags").sorted()
     pairs = np.unique((np.concatenate(items) << 32) + merged.codes[np.concatenate(codes)])
     offsets = offsets_from(np.bincount(pairs >> 32, minlength=n_items))

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fastx8._base.checks import check_choice, check_integer
 from fastx8._kernels.ratings.grouping import SparseRows
-from fastx8.inputs.by_user import ByUser, sort_entries
-from fastx8.inputs.columns import Column, as_columns
-from fastx8.inputs.ids import MAX_IDS, IdIndex, Keys, encode
+from fastx8.inputs.by_user import ByUser, sort_entries, sort_matrix
+from fastx8.inputs.columns import Column, frame_columns
+from fastx8.inputs.ids import Keys, encode
 from fastx8.inputs.interactions import Interactions, find_roles, read_interactions
-from fastx8.inputs.rating_values import as_values, matrix_entries
+from fastx8.inputs.rating_values import as_values
 
 
 class Ratings(ByUser):
@@ -125,15 +124,7 @@ class Ratings(ByUser):
         -------
         Ratings
         """
-        check_choice("rows", rows, ("items", "users"))
-        first_id = check_integer("first_id", first_id, 0, MAX_IDS)
-        users, items, values, shape = matrix_entries(Y, mask, missing, transposed=rows == "items")
-        if not values.size:
-            raise ValueError("got no ratings; at least one is needed")
-        user_ids, item_ids = (np.arange(first_id, first_id + size) for size in shape)
-        offsets = users.searchsorted(np.arange(shape[0] + 1))
-        by_user = SparseRows(offsets, items.astype(np.int32), as_values(values))
-        return cls(IdIndex(user_ids, "user"), IdIndex(item_ids, "item"), by_user)
+        return cls(*sort_matrix(Y, rows, mask, missing, first_id, "values", cls.noun))
 
     @classmethod
     def from_frame(
@@ -164,9 +155,7 @@ class Ratings(ByUser):
         -------
         Ratings
         """
-        columns = as_columns(df)
-        if columns is None:
-            raise TypeError(f"df must be a pandas, Polars or Arrow table; got {type(df).__name__}")
+        columns = frame_columns(df)
         given = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
         at = find_roles(columns, given)
         return cls.from_interactions(read_interactions(columns, at, skip_blank, missing))
@@ -207,6 +196,7 @@ def _latest_only(
         return rows, timestamps
     if timestamps is None:
         return rows.where(last), None
+    # Only the entries of pairs that repeat are sorted by time.
     contested = np.flatnonzero(~(last & np.roll(last, 1)))
     ends = last[contested]
     by_time = np.lexsort((timestamps[contested], np.cumsum(ends) - ends))

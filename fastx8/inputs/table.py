@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastx8._base.lazy import pa
-from fastx8.inputs.arrow import as_cells, distinct, from_numpy
-from fastx8.inputs.columns import Columns
+from fastx8.inputs.arrow import distinct, from_numpy
 from fastx8.inputs.ids import Keys
 from fastx8.inputs.schema import Schema
 
@@ -96,26 +94,3 @@ class Table:
     def __repr__(self) -> str:
         labelled = "" if self.labels is None else "labelled "
         return f"<Table: {len(self):,} {labelled}rows of {self.X.shape[1]:,} metrics>"
-
-
-class TableColumns(Columns):
-    """A table's metrics and unscored columns, so that they can be given other roles."""
-
-    def __init__(self, table: Table) -> None:
-        self._X, n_metrics = table.X, table.X.shape[1]
-        names = table.feature_names or (table.schema and table.schema.metrics)
-        names = [*(names or (f"column_{p}" for p in range(n_metrics))), *table.unscored]
-        super().__init__(names, [None] * n_metrics + [*table.unscored.values()], len(table))
-
-    def cells(self, position: int) -> pa.ChunkedArray:
-        cells = self._arrays[position]
-        return as_cells(self._X[:, position]) if cells is None else cells
-
-    def is_numeric(self, position: int) -> bool:
-        return position < self._X.shape[1] or super().is_numeric(position)
-
-    def floats(self, positions: Sequence[int]) -> np.ndarray:
-        if max(positions, default=0) >= self._X.shape[1]:
-            return super().floats(positions)
-        is_whole = list(positions) == list(range(self._X.shape[1]))
-        return self._X if is_whole else self._X[:, positions]

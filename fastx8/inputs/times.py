@@ -144,9 +144,7 @@ def read_times(columns: Columns, positions: Sequence[int], day_first: bool | Non
     day_first = day_first if columns.day_first is None else columns.day_first
     if clock:
         dates, clocks = (as_text(columns.cells(position)) for position in positions)
-        space = as_cells(np.array([" "]))[0]
-        texts = pc.binary_join_element_wise(dates, clocks, space)
-        return _from_text(columns, position, texts, day_first)
+        return _from_text(columns, position, _joined(dates, clocks, " "), day_first)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         moments = columns.cells(position).cast(pa.timestamp("us"), safe=False)
         return Times(_as_datetimes(moments), getattr(kind, "tz", None))
@@ -179,24 +177,25 @@ def _from_text(
             last = texts.drop_null()[-1:].to_pylist() if kind.tz else []
             return Times(moments, _zone_name(_offset_of(*last) or 0) if last else None)
 
+    return _from_any_spelling(columns, position, texts, day_first)
+
+
+def _from_any_spelling(
+    columns: Columns, position: int, texts: pa.ChunkedArray, day_first: bool | None
+) -> Times:
+    """Arrow splits the texts and reads the times of day. Python reads each distinct date."""
     codes, values = dictionary_of(texts)
     values = as_text(values)
     is_gap = are_gaps(columns, values)
+    # ISO's short form T100000 becomes T10:00:00.
     values = pc.replace_substring_regex(values, r"(?i)(\dT\d\d)(\d\d)(\d\d)", r"\1:\2:\3")
     day, *clock, half, zone, year = pc.extract_regex(values, _PARTS).flatten()
-    hours, minutes, seconds = (
-        to_numpy(pc.utf8_replace_slice(pc.replace_substring(part, ",", "."), 0, 0, "0"), float, 0)
-        for part in clock
-    )
-    is_valid = (hours <= 24) & (minutes < 60) & (seconds < 61)
-    hours = np.where(matches(half, "[ap]m"), hours % 12 + 12 * matches(half, "pm"), hours)
+    seconds, is_valid = _seconds_of_day(clock, half)
     zone_codes, zones = distinct(zone)
     offsets = np.array(list(map(_offset_of, zones)), float)[zone_codes]
-    seconds += 3600 * hours + 60 * (minutes - np.nan_to_num(offsets))
+    seconds -= 60 * np.nan_to_num(offsets)
 
-    date_codes, dates = distinct(
-        pc.binary_join_element_wise(day, year, as_cells(np.array([""]))[0])
-    )
+    date_codes, dates = distinct(_joined(day, year, ""))
     date_codes[is_gap] = -1
     days, day_first = _read_dates(
         columns, position, dates, date_codes, day_first, bool(seconds.any())
@@ -210,10 +209,30 @@ def _from_text(
     return Times(moments, _zone_name(offsets[-1]) if offsets.size else None, day_first)
 
 
+def _joined(left: pa.ChunkedArray, right: pa.ChunkedArray, between: str) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(left, right, as_cells(np.array([between]))[0])
+
+
+def _seconds_of_day(
+    clock: list[pa.ChunkedArray], half: pa.ChunkedArray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Texts of hours, minutes and seconds, and of AM or PM, as seconds; and which are valid."""
+    # A leading 0 makes a number of a part that is absent.
+    hours, minutes, seconds = (
+        to_numpy(pc.utf8_replace_slice(pc.replace_substring(part, ",", "."), 0, 0, "0"), float, 0)
+        for part in clock
+    )
+    is_valid = (hours <= 24) & (minutes < 60) & (seconds < 61)
+    hours = np.where(matches(half, "[ap]m"), hours % 12, hours)
+    hours[matches(half, "pm")] += 12
+    return 3600 * hours + 60 * minutes + seconds, is_valid
+
+
 def _offset_of(zone: str) -> int | None:
     """Minutes ahead of UTC. An abbreviation such as CST has several meanings, and gives None."""
     if found := _OFFSET.search(zone):
-        return int(f"{found[1]}1") * (60 * int(found[2]) + int(found[3] or 0))
+        minutes = 60 * int(found[2]) + int(found[3] or 0)
+        return -minutes if found[1] == "-" else minutes
     return 0 if zone.upper() in ("Z", "UTC", "GMT") else None
 
 
@@ -281,7 +300,7 @@ def _date_of(text: str, day_first: bool) -> date | None:
 
 
 def _rolled_over(moments: np.ndarray, has_dates: bool) -> np.ndarray:
-    """Times with no date pass midnight, and those with no year New Year, when they fall far."""
+    """Partial times start in 1970. A step back of over half a day, or year, starts the next."""
     is_filled = ~np.isnat(moments)
     filled = moments[is_filled]
     if filled.size and (filled.astype("datetime64[Y]").astype(int) == 0).all():

@@ -38,8 +38,7 @@ def json_columns(file: File) -> Columns:
         elif all(isinstance(values, list) for values in document.values()):
             return _from_lists(file, document)
         elif all(isinstance(values, dict) for values in document.values()):  # pandas' default
-            by_row = _from_records(file, list(document.values()), transposed=True)
-            return Columns(list(document), [*map(by_row.cells, range(by_row.width))], by_row.n_rows)
+            return _from_keyed_columns(file, document)
         else:
             document = [document]
     if document and isinstance(document[0], list):
@@ -85,17 +84,27 @@ def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield prefix + name, value
 
 
-def _from_records(file: File, records: list[Any], transposed: bool = False) -> Columns:
+def _from_records(file: File, records: list[Any]) -> Columns:
     """An object inside a record gives columns such as `cpu.user`."""
     if not all(isinstance(record, dict) for record in records):
         raise file.error(f"JSON must be {_SHAPES}")
     flat = [dict(_flat(record)) for record in records]
-    keys = list(dict.fromkeys(key for record in flat for key in record))
-    file.check_width(len(flat) if transposed else len(keys))
-    require_memory(16.0 * len(keys) * len(flat), f"{file.name}: its columns")
-    if transposed:
-        return _from_lists(file, {str(n): [*map(r.get, keys)] for n, r in enumerate(flat)})
-    return _from_lists(file, {key: [record.get(key) for record in flat] for key in keys})
+    names = _all_keys(file, flat)
+    file.check_width(len(names))
+    return _from_lists(file, {name: [record.get(name) for record in flat] for name in names})
+
+
+def _from_keyed_columns(file: File, columns: dict[str, dict[str, Any]]) -> Columns:
+    """Each column is an object from a row's key to its cell."""
+    file.check_width(len(columns))
+    rows = _all_keys(file, list(columns.values()))
+    return _from_lists(file, {name: list(map(cells.get, rows)) for name, cells in columns.items()})
+
+
+def _all_keys(file: File, objects: list[dict[str, Any]]) -> list[str]:
+    keys = list(dict.fromkeys(key for each in objects for key in each))
+    require_memory(16.0 * len(keys) * len(objects), f"{file.name}: its columns")
+    return keys
 
 
 def _from_rows(file: File, names: list[str] | None, rows: Any) -> Columns:

@@ -134,11 +134,9 @@ class ParquetColumns(Columns):
             for cells, target in zip(self._read(group, positions[places]), targets, strict=True):
                 to_numpy(cells, dtype, fill, target)
 
-        tasks = [
-            (group, slice(start, start + step))
-            for group in self._groups
-            for step in [max(_TASK_CELLS // (group.rows.stop - group.rows.start), 1)]
-            for start in range(0, len(positions), step)
-        ]
+        tasks = []
+        for group in self._groups:
+            step = max(_TASK_CELLS // (group.rows.stop - group.rows.start), 1)
+            tasks += [(group, slice(n, n + step)) for n in range(0, len(positions), step)]
         in_threads(copy, tasks, gathered.size)
         return gathered.T

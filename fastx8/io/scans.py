@@ -48,11 +48,14 @@ def _any_block(content: pa.Buffer, test: Callable[[np.ndarray], Any]) -> bool:
 
 
 def _has_odd_integer(block: np.ndarray) -> bool:
-    outside = block[:-2] - ord(".") > ord("9") - ord(".")
-    zeros = np.flatnonzero((block[1:-1] == ord("0")) & outside)
+    # Bytes wrap around, so `byte - low <= high - low` tests a range in one comparison.
+    may_start = block[:-2] - ord(".") > ord("9") - ord(".")  # not after a digit, "." or "/"
+    zeros = np.flatnonzero((block[1:-1] == ord("0")) & may_start)
     if zeros.size:
         before, after = block[zeros], block[zeros + 2]
-        padded = (after - ord("0") < 10) | (after | 32 == ord("x"))
-        if (padded | (before == ord("-")) & (after != ord("."))).any():
+        is_padded = after - ord("0") < 10
+        is_hexadecimal = (after == ord("x")) | (after == ord("X"))
+        is_minus_zero = (before == ord("-")) & (after != ord("."))
+        if (is_padded | is_hexadecimal | is_minus_zero).any():
             return True
     return ord("+") in block

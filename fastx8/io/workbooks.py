@@ -60,6 +60,7 @@ def _check_size(file: File) -> None:
     for name in archive.namelist():
         if cells := _ADDRESS.findall(archive.read(name)):
             letters = max({column for column, _ in cells}, key=lambda text: (len(text), text))
+            # Column letters count in base 26, from A = 1.
             width = sum((byte & 31) * 26**n for n, byte in enumerate(letters[:-8:-1]))
             height = max(map(int, {row for _, row in cells}))
             if width * height > MAX_EMPTY_CELLS + 10 * len(cells):

@@ -12,8 +12,9 @@ from fastx8.inputs.cells import read_category
 from fastx8.inputs.columns import Column, Columns, MissingColumnError, as_columns
 from fastx8.inputs.convert import convert
 from fastx8.inputs.matrices import as_matrix
+from fastx8.inputs.reassign import reassign, reassign_like
 from fastx8.inputs.schema import Schema, as_list, decide_schema
-from fastx8.inputs.table import Table, TableColumns
+from fastx8.inputs.table import Table
 
 MAX_FEATURES = 1_000_000
 
@@ -63,13 +64,13 @@ def as_table(
     (['cpu', 'mem'], [[5.0, 70.0], [6.0, 71.0]], [0.0, 1.0])
     """
     roles: dict[str, Any] = {"time": time, "by": by, "label": label}
-    if schema is not None and (features, *roles.values(), [*carry]) != (None,) * 4 + ([],):
+    if schema is not None and (carry or any(x is not None for x in (features, time, by, label))):
         raise ValueError("schema= gives every column its role; leave the other arguments out")
     source = _columns_or_table(data)
+    if isinstance(source, Table) and schema is not None:
+        return _checked(reassign_like(source, schema))
     if isinstance(source, Table):
-        if schema is not None:
-            features, roles = schema.metrics, _roles_unlike(source, schema)
-        return _checked(_with_roles(source, features, carry=carry, **roles))
+        return _checked(reassign(source, features, carry=carry, **roles))
     if schema is not None:
         return _checked(convert(source, schema, ["time"]))
     features = _applicable(features, source)
@@ -91,13 +92,13 @@ def as_metrics(
     """
     source = _columns_or_table(data)
     if isinstance(source, Table):
-        table = _with_roles(source, features)
+        table = reassign(source, features)
         unread = [n for n in categories or () if n not in table.categories and n in table.unscored]
         more = {name: read_category(table.unscored[name]) for name in unread}
         return _checked(replace(table, categories=table.categories | more) if more else table)
     features = _applicable(features, source)
     if features is not None and None not in map(source.find, features):
-        schema = Schema(list(map(source.name_of, source.positions_of(features, "features"))))
+        schema = Schema(source.names_of(source.positions_of(features, "features")))
     else:
         schema = decide_schema(source, features)
     if schema.value:
@@ -132,10 +133,9 @@ def _applicable(features: Sequence[Column] | None, columns: Columns) -> list[Col
     if features is None:
         return None
     wanted = as_list(features, "features")
-    is_named = all(isinstance(name, str) for name in wanted)
-    return (
-        None if columns.names is None and is_named and None in map(columns.find, wanted) else wanted
-    )
+    if columns.names is None and all(isinstance(name, str) for name in wanted):
+        return None if None in map(columns.find, wanted) else wanted
+    return wanted
 
 
 def _checked(table: Table) -> Table:
@@ -156,64 +156,3 @@ def _check_series(columns: Columns, table: Table) -> None:
     if missing := names[np.isnan(table.X).all(axis=0)].tolist():
         problem = f"the long table lacks the metrics {missing[:10]}"
         raise MissingColumnError(str(columns.error(problem)))
-
-
-def _roles_unlike(table: Table, schema: Schema) -> dict[str, Any]:
-    """The time and hosts of a schema, where a table has those columns in other roles."""
-    own, present = table.schema or schema, {*table.unscored, *(table.feature_names or ())}
-    roles: dict[str, Any] = {"time": True} if schema.time else {}
-    for argument, ours, theirs in (
-        ("time", own.time, schema.time),
-        ("by", own.hosts, schema.hosts),
-    ):
-        if theirs and theirs != ours and present.issuperset(theirs):
-            roles[argument] = theirs
-    return roles
-
-
-def _with_roles(
-    table: Table,
-    features: Sequence[Column] | None,
-    time: Any = None,
-    by: Any = None,
-    label: Column | None = None,
-    carry: Sequence[Column] = (),
-) -> Table:
-    """A table with the roles that the caller gives. It keeps those that it has for the rest."""
-    own = table.schema
-    if features is not None:
-        features = as_list(features, "features")
-        is_named = all(isinstance(name, str) for name in features)
-        if features == table.feature_names or (table.feature_names is None and is_named):
-            features = None
-    time = None if time is True and table.times is not None else time
-    label = None if own and label == own.label else label
-    if features is time is by is label is None and not as_list(carry, "carry"):
-        return table
-
-    columns, roles = TableColumns(table), {"time": time, "by": by, "label": label}
-    if features is None:
-        given = [c for c in (*roles.values(), carry) if c is not None and not isinstance(c, bool)]
-        taken = {columns.find(c) for each in given for c in as_list(each, "by", takes_one=True)}
-        features = [columns.name_of(p) for p in range(table.X.shape[1]) if p not in taken]
-    unchanged = {name: False for name, role in roles.items() if role is None}
-    schema = decide_schema(columns, features, carry=carry, **roles | unchanged)
-    new = convert(columns, replace(schema, day_first=own.day_first if own else None), roles)
-
-    # What each role gives to a table, and to its schema.
-    parts = {"time": ["times", "zone"], "by": ["hosts"], "label": ["labels"]}
-    fields = {"time": ["time", "clock_counts"], "by": ["hosts"], "label": ["label"]}
-    left_out = {
-        n: why for n, why in (table.left_out | new.left_out).items() if n not in schema.metrics
-    }
-    kept: dict[str, Any] = {
-        "categories": {n: keys for n, keys in table.categories.items() if n not in schema.hosts},
-        "feature_names": table.feature_names and new.feature_names,
-        "left_out": left_out,
-        "schema": None,
-    }
-    if own is not None:
-        changed = {f: getattr(new.schema, f) for r in roles.keys() - unchanged for f in fields[r]}
-        changed |= {"categories": list(kept["categories"]), "left_out": left_out}
-        kept["schema"] = replace(own, metrics=schema.metrics, **changed)
-    return replace(new, **kept, **{p: getattr(table, p) for role in unchanged for p in parts[role]})
