@@ -12,6 +12,7 @@ from fastx8.inputs.cells import (
     read_ids,
     read_labels,
     read_numbers,
+    read_strict_ids,
     refuse_totals,
 )
 from fastx8.inputs.columns import Column, Columns, MissingColumnError, as_columns
@@ -94,6 +95,7 @@ __all__ = [
     "read_interactions",
     "read_labels",
     "read_numbers",
+    "read_strict_ids",
     "refuse_totals",
     "split_pairs",
     "title_column",

@@ -69,6 +69,17 @@ def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
 
 def as_cells(values: Any) -> pa.ChunkedArray:
     """Any flat sequence or series as an Arrow column. Objects of mixed types become text."""
+    if (cells := typed_cells(values)) is not None:
+        return cells
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
+        values = [None if is_null else value for value, is_null in pairs]
+    return pa.chunked_array([[None if x is None else str(x) for x in values]], pa.string())
+
+
+def typed_cells(values: Any) -> pa.ChunkedArray | None:
+    """`as_cells`, or None if no one type of Arrow's holds all the values."""
     series = nw.from_native(values, series_only=True, pass_through=True)
     is_series = isinstance(series, nw.Series)
     try:
@@ -81,10 +92,7 @@ def as_cells(values: Any) -> pa.ChunkedArray:
         else:
             cells = pa.array(series.to_list() if is_series else values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
-        listed = series.to_list() if is_series else values
-        are_null = series.is_null().to_list() if is_series else [x is None for x in listed]
-        pairs = zip(listed, are_null, strict=True)
-        cells = pa.array([None if is_null else str(x) for x, is_null in pairs], pa.string())
+        return None
     if cells.type == pa.string_view():  # few of Arrow's functions take it
         cells = cells.cast(pa.large_string())
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])

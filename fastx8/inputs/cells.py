@@ -155,6 +155,15 @@ def read_ids(columns: Columns, position: int) -> Keys:
     return used.renamed(merged)
 
 
+def read_strict_ids(columns: Columns, position: int, allow_blank: bool = False) -> Keys:
+    """`read_ids` for users and items, which are of one type and, unless allowed, never blank."""
+    keys = read_ids(columns, position)
+    columns.check_ids(position)
+    if not allow_blank:
+        columns.refuse(position, keys.codes < 0, "id")
+    return keys
+
+
 def read_category(cells: pa.ChunkedArray) -> Keys:
     """A column of any type as sorted texts."""
     codes, texts = distinct(cells)

@@ -21,8 +21,9 @@ from fastx8.inputs.arrow import (
     from_numpy,
     is_numeric,
     to_numpy,
+    typed_cells,
 )
-from fastx8.inputs.ids import encode
+from fastx8.inputs.ids import as_ids, encode
 from fastx8.inputs.names import plain
 
 # A column as callers give it: by name, or by position from 0.
@@ -86,6 +87,9 @@ class Columns:
     ) -> None:
         """Say which columns will be read, and which may be numbers, so that one pass gets all."""
 
+    def check_ids(self, position: int) -> None:
+        """Raise if a column that has been read mixed types, since 7 and "7" are different ids."""
+
     def skip_blank_rows(self, keep_inner: bool = False) -> None:
         """Drop the lines of a text file with no cell filled; with `keep_inner`, only the last."""
 
@@ -121,10 +125,9 @@ class Columns:
 
     def is_void(self, position: int) -> bool:
         """No name and no values: what a separator at the end of each line leaves."""
-        is_unnamed = not self.names[position] if self.names else position == self.width - 1
-        if not (self.is_text and is_unnamed) or self.head(position):
+        if not self.is_text or (self.names[position] if self.names else position < self.width - 1):
             return False
-        return not any(distinct(self.cells(position))[1])
+        return not self.head(position) and not any(distinct(self.cells(position))[1])
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -160,6 +163,8 @@ class Columns:
 
     def positions_of(self, columns: Sequence[Any], argument: str) -> list[int]:
         """`find` for each column that the caller gave as `argument`. All must be there."""
+        if list(columns) == self.names and len(set(self.names)) == self.width and all(self.names):
+            return list(range(self.width))  # spares a wide frame a search for each name
         found = [self.find(column, argument) for column in columns]
         if missing := [c for c, position in zip(columns, found, strict=True) if position is None]:
             known = f"the columns are {self.names[:50]}" if self.names else "there is no header"
@@ -206,8 +211,9 @@ class FrameColumns(Columns):
 
     def __init__(self, frame: nw.DataFrame) -> None:
         self._frame, self._labels = frame, frame.columns
-        self._dtypes = dict(enumerate(_dtypes_of(frame)))
-        plain_types = nw.Float64, nw.Float32, nw.Int64, nw.Int32
+        self._dtypes = dict(enumerate(_dtypes_of(frame, self._labels)))
+        self._mixed: dict[int, nw.Series] = {}
+        plain_types = {nw.Float64, nw.Float32, nw.Int64, nw.Int32}
         self._plain = {position for position, kind in self._dtypes.items() if kind in plain_types}
         names, levels = list(map(str, self._labels)), []
         if (index := nw.maybe_get_index(frame)) is not None:
@@ -223,8 +229,16 @@ class FrameColumns(Columns):
 
     def cells(self, position: int) -> pa.ChunkedArray:
         if self._arrays[position] is None:
-            self._arrays[position] = as_cells(self._frame.get_column(self._labels[position]))
+            series = self._frame.get_column(self._labels[position])
+            if (cells := typed_cells(series)) is None:
+                cells, self._mixed[position] = as_cells(series), series
+            self._arrays[position] = cells
         return self._arrays[position]
+
+    def check_ids(self, position: int) -> None:
+        if position in self._mixed:
+            values = self._mixed[position].drop_nulls().to_list()
+            as_ids(values, f"the column {self.name_of(position)!r}")
 
     def type_of(self, position: int) -> pa.DataType:
         return pa.string() if self._dtypes.get(position) is nw.String else super().type_of(position)
@@ -259,15 +273,15 @@ class FrameColumns(Columns):
         return super().floats(positions)
 
 
-def _dtypes_of(frame: nw.DataFrame) -> list[type]:
+def _dtypes_of(frame: nw.DataFrame, labels: list[Any]) -> list[type]:
     """Narwhals' schema, which is slow for a wide frame, from one column of each native type."""
-    native, labels = frame.to_native(), frame.columns
-    if not hasattr(native, "dtypes"):
+    native = frame.to_native()
+    if frame.implementation.is_pyarrow():
         return list(map(type, frame.schema.dtypes()))
-    # Each column of Python objects may hold something else.
-    kinds = [
-        n if getattr(kind, "kind", "") == "O" else kind for n, kind in enumerate(native.dtypes)
-    ]
+    if frame.implementation.is_polars():
+        kinds = list(map(type, native.dtypes))
+    else:  # each column of Python objects may hold something else
+        kinds = [n if kind.kind == "O" else kind for n, kind in enumerate(native.dtypes)]
     examples = dict(zip(kinds, labels, strict=True))
     types = {kind: type(frame.get_column(label).dtype) for kind, label in examples.items()}
     return [types[kind] for kind in kinds]

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastx8._base.checks import check_flag
 from fastx8._base.pool import in_threads
-from fastx8.inputs.cells import read_ids, read_numbers
+from fastx8.inputs.cells import read_numbers, read_strict_ids
 from fastx8.inputs.columns import Column, Columns, as_columns
 from fastx8.inputs.ids import Keys
 from fastx8.inputs.names import usual_column
@@ -91,7 +91,7 @@ def read_interactions(
     def read(position: int) -> Any:
         if position == value:
             return read_numbers(columns, [position])[:, 0]
-        return read_ids(columns, position)
+        return read_strict_ids(columns, position, allow_blank=True)
 
     users, items, *rest = in_threads(read, [at["user"], at["item"], *floats], columns.n_rows)
     values = rest[0] if rest else None
@@ -161,6 +161,5 @@ def _ids_of(columns: Columns, position: int) -> np.ndarray:
         numbers = columns.floats([position])[:, 0]
         if numbers.dtype.kind == "i":
             return numbers
-    codes, ids = read_ids(columns, position)
-    columns.refuse(position, codes < 0, "id")
+    codes, ids = read_strict_ids(columns, position)
     return ids[codes]

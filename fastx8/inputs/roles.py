@@ -55,7 +55,7 @@ def role_of(columns: Columns, position: int) -> Role:
 def is_likely_metric(columns: Columns, position: int) -> bool:
     """Whether to parse a column of a text file as numbers at once. Keys must stay as written."""
     hint = _hint_for(columns, position)
-    if columns.is_text and (hint == "maybe time" or _may_be_unnamed_clock(columns, position)):
+    if hint == "maybe time" or _may_be_unnamed_clock(columns, position):
         return not _is_clock(hint, leading_numbers(columns, position))
     return not hint
 

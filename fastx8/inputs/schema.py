@@ -173,8 +173,9 @@ def _all_roles(columns: Columns, given: dict[str, list[int]], has_features: bool
     """Each column's role, in their order: the one that it was given, or else what it looks like."""
     roles = {position: role for role, positions in given.items() for position in positions}
     free = [position for position in range(columns.width) if position not in roles]
-    floats = given["metric"] if has_features else [p for p in free if is_likely_metric(columns, p)]
-    columns.load(range(columns.width), floats=floats)
+    if columns.is_text:  # one pass parses all that is likely to be numbers
+        likely = [] if has_features else [p for p in free if is_likely_metric(columns, p)]
+        columns.load(range(columns.width), floats=given["metric"] + likely)
     roles |= {p: role_of(columns, p) for p in free if not columns.is_void(p)}
     return dict(sorted(roles.items()))
 

@@ -97,7 +97,9 @@ def as_metrics(
         more = {name: read_category(table.unscored[name]) for name in unread}
         return _checked(replace(table, categories=table.categories | more) if more else table)
     features = _applicable(features, source)
-    if features is not None and None not in map(source.find, features):
+    if features is not None and (
+        features == source.names or None not in map(source.find, features)
+    ):
         schema = Schema(source.names_of(source.positions_of(features, "features")))
     else:
         schema = decide_schema(source, features)

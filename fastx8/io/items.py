@@ -9,7 +9,7 @@ from fastx8.inputs import (
     as_item_features,
     as_text,
     item_column,
-    read_ids,
+    read_strict_ids,
     title_column,
 )
 from fastx8.io.files import StrPath, open_file
@@ -60,8 +60,7 @@ def read_items(
             raise file.error(f"found no title column among {among}; pass title=NAME")
         columns.load([ids_at, titles_at], integers=[] if ids_at == titles_at else [ids_at])
         columns.skip_blank_rows()
-        codes, ids = read_ids(columns, ids_at)
-        columns.refuse(ids_at, codes < 0, "id")
+        codes, ids = read_strict_ids(columns, ids_at)
         texts = as_text(columns.cells(titles_at)).to_pylist()
     keys, titles = ids[codes].tolist(), [normalize("NFC", text or "") for text in texts]
     found = dict(zip(keys, titles, strict=True))

@@ -22,9 +22,9 @@ from fastx8.inputs import (
     leading_numbers,
     matrix_entries,
     named,
-    read_ids,
     read_interactions,
     read_numbers,
+    read_strict_ids,
     refuse_totals,
     usual_column,
 )
@@ -169,8 +169,7 @@ def _from_wide(
     row_codes = row_ids = np.arange(columns.n_rows)
     for position in keys:
         refuse_totals(columns, columns.cells(position))
-        row_codes, row_ids = read_ids(columns, position)
-        columns.refuse(position, row_codes < 0, "id")
+        row_codes, row_ids = read_strict_ids(columns, position)
     cells = read_numbers(columns, kept)
     column_ids = np.arange(len(kept))
     if columns.names:

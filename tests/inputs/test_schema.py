@@ -146,6 +146,14 @@ def test_ids_of_any_numeric_type_are_integers(tmp_path, typed, n_rows):
         assert ratings.user_ids.tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("users", [[7, "7"], ["7"] * 200 + [7], pd.Categorical([7, "a"])])
+def test_a_frame_may_not_mix_types_of_ids(users):
+    frame = pd.DataFrame({"user": users, "item": 1, "rating": 5})
+    for build in (fx.Ratings.from_frame, fx.Events.from_frame):
+        with pytest.raises(TypeError, match="'user' must be all integers or all strings"):
+            build(frame)
+
+
 def test_a_pandas_index_is_a_key(tmp_path):
     frame = pd.DataFrame({"user": [7, 8], "item": [1, 2], "rating": [4, 5]}).set_index("user")
     assert fx.Ratings.from_frame(frame).user_ids.tolist() == [7, 8]
