@@ -26,8 +26,9 @@ _PENALTY, _PENALTY_PER_USER = 80.0, 1.5
 _AFFINITY = 1.5
 # Links are scaled by this power of the source's count over the target's, towards rarer items.
 _TILT = 0.08
-# A popular item is a neighbour of most others. Following all its links would slow every list.
-_MOST_LINKS = 128
+# A popular item is a neighbour of most others, and following all its links would slow every list.
+# So an item keeps as many as give a mean history this many, within these bounds.
+_LINKS_PER_HISTORY, _LEAST_LINKS, _MOST_LINKS = 12_000, 96, 384
 # Even a disliked item says a little about what its user picks.
 _LEAST_GRADE = np.float32(0.05)
 
@@ -71,8 +72,10 @@ def _guess(gram: SparseRows, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _AFFINITY * missing.clip(0) / takers.clip(1), sums
 
 
-def _signals(links: SparseRows, counts: np.ndarray) -> Signals:
-    return {"links": ItemLinks(strongest(links, np.ones(counts.size), _MOST_LINKS))}
+def _signals(links: SparseRows, totals: Totals) -> Signals:
+    keep = _LINKS_PER_HISTORY * totals.n_users // int(totals.counts.sum())
+    keep = min(max(keep, _LEAST_LINKS), _MOST_LINKS)
+    return {"links": ItemLinks(strongest(links, np.ones(totals.counts.size), keep))}
 
 
 def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
@@ -86,7 +89,7 @@ def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
     popularity = ((counts + 1.0) ** _TILT).astype(np.float32)
     weights *= popularity[gram.partners] / popularity.repeat(gram.counts())
     by_source = transpose(gram.with_values(weights).where(weights > 0), counts.size)
-    return _signals(by_source, counts)
+    return _signals(by_source, totals)
 
 
 def refresh(signals: Signals, profiles: Profiles, totals: Totals, new_items: np.ndarray) -> Signals:
@@ -102,4 +105,4 @@ def refresh(signals: Signals, profiles: Profiles, totals: Totals, new_items: np.
     products = to_scipy(gram.where(is_new.repeat(gram.counts())), counts.size)
     added = products.maximum(products.T).multiply(1 / diagonal[:, None])
     kept = old.links.where(~(is_new[old.links.partners] | is_new.repeat(old.links.counts())))
-    return _signals(from_scipy((to_scipy(kept, counts.size) + added).tocsr()), counts)
+    return _signals(from_scipy((to_scipy(kept, counts.size) + added).tocsr()), totals)

@@ -31,9 +31,11 @@ class _Shape(NamedTuple):
 
 # The first finds small communities in a sparse catalogue, tuned on Gowalla and Beauty. The second
 # finds the broad tastes among popular items, tuned on MovieLens.
-_SHAPES = {"low_rank": _Shape(256, 0.5, 0.0), "broad_low_rank": _Shape(32, 0.25, 0.15)}
+_SHAPES = {"low_rank": _Shape(416, 0.5, 0.0), "broad_low_rank": _Shape(32, 0.25, 0.15)}
 NAMES = tuple(_SHAPES)
 _ITEMS_PER_RANK, _LEAST_RANK = 20, 4
+# A large catalogue gets fewer vectors, so that they hold about this many numbers, but at least 128.
+_MOST_NUMBERS = 20_000_000
 # Keeps an item with one or two users from taking a singular vector for itself.
 _EXTRA_COUNT = 3
 _ITERATIONS, _WARM_ITERATIONS = 4, 3
@@ -81,6 +83,7 @@ def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
     # A catalogue has room for fewer separate communities if each user picks much of it.
     items_per_rank = max(_ITEMS_PER_RANK, 1.5 * counts.sum() / totals.n_users)
     room = max(counts.size / items_per_rank, min(counts.size / _ITEMS_PER_RANK, 32), _LEAST_RANK)
+    room = min(room, max(_MOST_NUMBERS / counts.size, 128))
     room = min(-(-int(room) // 4) * 4, counts.size)
     for name, shape in _SHAPES.items():
         start = known.get(name)
