@@ -8,6 +8,7 @@ import numpy as np
 from fastx8._base.estimator import State
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, offsets_from
 from fastx8.inputs import IdIndex, ItemFeatures
+from fastx8.recommend.blas import one_blas_thread
 from fastx8.recommend.ranking.saved import read_rows
 from fastx8.recommend.saved import checked_array, require
 from fastx8.recommend.signals.base import Signal
@@ -35,6 +36,7 @@ class Encoding(NamedTuple):
     projection: np.ndarray
 
     @classmethod
+    @one_blas_thread()
     def learn(cls, features: ItemFeatures) -> "Encoding":
         counts = count_keys(features.tags.partners, len(features.tag_names))
         weights = np.log((len(features) + 1) / counts[counts > 1]).astype(np.float32)
@@ -62,6 +64,7 @@ class Encoding(NamedTuple):
         lengths = np.sqrt(np.bincount(owners, weights**2))
         return rows.with_values((weights / lengths[owners]).astype(np.float32))
 
+    @one_blas_thread()
     def numbers(self, features: ItemFeatures) -> np.ndarray:
         """Rows of length 1 at most. A gap counts as the mean."""
         columns = {name: column for column, name in enumerate(self.number_names.tolist())}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
 
 import fastx8 as fx
 from fastx8._base.model_file import write_model
@@ -125,8 +126,11 @@ def test_weights_can_be_read_and_set(shop):
     assert model.weights_["popular"] == 2
 
 
-def test_the_thread_count_changes_nothing(events):
-    one, two = (fx.Recommender(n_threads=n).fit(events[0]) for n in (1, 2))
+def test_the_thread_count_changes_nothing():
+    sparse = fx.Events.from_arrays(*fx.datasets.make_events(5000, 5000, 40_000))
+    with threadpool_limits(1, "blas"):
+        one = fx.Recommender(n_threads=1).fit(sparse)
+    two = fx.Recommender(n_threads=2).fit(sparse)
     np.testing.assert_equal(one._to_state(), two._to_state())
     np.testing.assert_equal(one.recommend().to_dict(), two.recommend().to_dict())
 

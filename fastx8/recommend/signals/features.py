@@ -8,6 +8,7 @@ import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows, transpose
 from fastx8._kernels.signals.pairs import pair_sums
+from fastx8.recommend.blas import one_blas_thread
 from fastx8.recommend.signals.base import ItemLinks, ItemVectors, Signal, Signals
 from fastx8.recommend.signals.low_rank import NAMES as LOW_RANK_SIGNALS
 
@@ -45,6 +46,7 @@ def signals_of(tags: SparseRows, tag_weights: np.ndarray, numbers: np.ndarray) -
     return signals
 
 
+@one_blas_thread()
 def suggested_vectors(
     signals: Signals, in_fit: np.ndarray, counts: np.ndarray
 ) -> dict[str, Signal]:

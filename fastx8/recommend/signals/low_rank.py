@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastx8._base.pool import in_threads
 from fastx8._kernels.signals.products import gram_times
+from fastx8.recommend.blas import one_blas_thread
 from fastx8.recommend.signals.base import ItemVectors, Signals
 from fastx8.recommend.signals.history import Profiles, UserBlocks
 from fastx8.recommend.signals.totals import Totals
@@ -39,6 +41,7 @@ _MOST_NUMBERS = 20_000_000
 # Keeps an item with one or two users from taking a singular vector for itself.
 _EXTRA_COUNT = 3
 _ITERATIONS, _WARM_ITERATIONS = 4, 3
+_CHUNK_ROWS = 4096
 _LEAST_GRADE = np.float32(0.05)
 
 
@@ -49,13 +52,19 @@ def _gram_times(block: Profiles, power: float, matrix: np.ndarray) -> np.ndarray
     return gram_times(block.rows.with_values(weights), matrix)
 
 
+@one_blas_thread()
 def _orthonormal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The left singular vectors and singular values. Those lost in rounding become zero."""
-    squares, rotation = np.linalg.eigh((matrix.T @ matrix).astype(float))
+    out = np.empty_like(matrix)
+    chunks = [slice(first, first + _CHUNK_ROWS) for first in range(0, len(matrix), _CHUNK_ROWS)]
+    grams = in_threads(lambda rows: matrix[rows].T @ matrix[rows], chunks, matrix.size)
+    squares, rotation = np.linalg.eigh(sum(gram.astype(float) for gram in grams))
     squares, rotation = squares[::-1], rotation[:, ::-1]
     values = np.sqrt(np.where(squares > 1e-6 * squares[0], squares, 0))
     inverses = np.divide(1, values, out=np.zeros_like(values), where=values > 0)
-    return matrix @ (rotation * inverses).astype(np.float32), values
+    rotation = (rotation * inverses).astype(np.float32)
+    in_threads(lambda rows: np.matmul(matrix[rows], rotation, out=out[rows]), chunks, matrix.size)
+    return out, values
 
 
 def _factorise(
