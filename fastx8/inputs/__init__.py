@@ -2,7 +2,7 @@
 
 from fastx8.inputs.arrow import as_cells, as_text, from_numpy, is_string, matches, to_mask, to_numpy
 from fastx8.inputs.by_user import ByUser
-from fastx8.inputs.catalogues import item_column, title_column
+from fastx8.inputs.catalogues import item_column, read_item_ids, title_column
 from fastx8.inputs.cells import (
     DECIMAL_COMMA,
     FLOAT,
@@ -93,6 +93,7 @@ __all__ = [
     "plain",
     "read_ids",
     "read_interactions",
+    "read_item_ids",
     "read_labels",
     "read_numbers",
     "read_strict_ids",

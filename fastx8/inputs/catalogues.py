@@ -2,8 +2,9 @@
 
 import re
 
-from fastx8.inputs.cells import FLOAT, GAPS
+from fastx8.inputs.cells import FLOAT, GAPS, read_strict_ids, refuse_totals
 from fastx8.inputs.columns import Column, Columns
+from fastx8.inputs.ids import Keys
 from fastx8.inputs.interactions import find_roles
 from fastx8.inputs.names import named, plain
 from fastx8.inputs.times import is_time
@@ -18,6 +19,13 @@ def item_column(columns: Columns, item: Column | None = None) -> int:
     found = find_roles(columns, {"item": None}, optional=["item"] if ids else []).get("item")
     is_key = found is not None and plain(columns.names[found]).endswith(("id", "item", "movie"))
     return found if found is not None and (is_key or not ids) else ids[0]
+
+
+def read_item_ids(columns: Columns, position: int) -> Keys:
+    """The ids of the rows that are not blank. A row of totals would turn them all into strings."""
+    columns.skip_blank_rows()
+    refuse_totals(columns, columns.cells(position), pattern="(grand )?totals?:?")
+    return read_strict_ids(columns, position)
 
 
 def title_column(columns: Columns, ids_at: int, title: Column | None = None) -> int | None:

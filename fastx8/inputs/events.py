@@ -124,6 +124,7 @@ class Events(ByUser):
         -------
         Events
         """
+        rows.check_not_all_skipped(cls.noun)
         counts = np.ones(rows.users.codes.size, np.float32) if rows.values is None else rows.values
         counts = as_values(counts, "counts").astype(np.float32, copy=False)
         users, items, by_user, times = sort_entries(

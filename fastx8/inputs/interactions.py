@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -32,6 +33,12 @@ class Interactions(NamedTuple):
     timestamps: np.ndarray | None
     n_skipped: int
     id_columns: list[str] | None
+
+    def check_not_all_skipped(self, noun: str) -> None:
+        if self.n_skipped and not len(self.users.codes):
+            raise ValueError(
+                f"got no {noun}: in all {self.n_skipped:,} rows an id or the value is missing"
+            )
 
 
 def find_roles(
@@ -108,6 +115,8 @@ def read_interactions(
             is_kept &= ~np.isnan(values)
         columns.refuse(value, is_kept & np.isinf(values), "finite number")
         columns.refuse(value, is_kept & np.isnan(values), "finite number", _SKIP)
+    if "count" in at and values is not None:
+        _refuse_thousands(columns, at["count"], values)
     times = _read_timestamps(columns, at["timestamp"], is_kept) if "timestamp" in at else None
 
     n_skipped = columns.n_rows - int(np.count_nonzero(is_kept))
@@ -116,6 +125,19 @@ def read_interactions(
         values, times = (None if column is None else column[is_kept] for column in (values, times))
     id_columns = columns.names and [columns.names[at[role]] for role in ("user", "item")]
     return Interactions(users, items, values, times, n_skipped, id_columns)
+
+
+def _refuse_thousands(columns: Columns, position: int, counts: np.ndarray) -> None:
+    """Among whole counts that all stay below 1000, `1.200` is more likely 1200 than 1.2."""
+    if not columns.is_text or columns.decimal is not None:
+        return
+    is_fraction = counts > np.floor(counts)
+    if not 0 < 2 * np.count_nonzero(is_fraction) <= len(counts) or (counts >= 1000).any():
+        return
+    cell = columns.locate(position, int(is_fraction.argmax()))[1].strip()
+    if re.fullmatch(r"\d{1,3}\.\d{3}", cell) and counts[is_fraction].min() > 1:
+        hint = "write it without thousands separators, or pass decimal='.' if it is a fraction"
+        columns.refuse(position, is_fraction, "count", hint)
 
 
 def _read_timestamps(columns: Columns, position: int, is_kept: np.ndarray) -> np.ndarray | None:

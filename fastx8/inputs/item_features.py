@@ -14,8 +14,8 @@ from fastx8._base.checks import read_only, require_memory
 from fastx8._base.lazy import pa, pc
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8.inputs.arrow import as_cells, as_text, matches, to_numpy
-from fastx8.inputs.catalogues import item_column, title_column
-from fastx8.inputs.cells import read_category, read_numbers, read_strict_ids
+from fastx8.inputs.catalogues import item_column, read_item_ids, title_column
+from fastx8.inputs.cells import read_category, read_numbers
 from fastx8.inputs.columns import Column, Columns, as_columns
 from fastx8.inputs.ids import IdIndex, as_ids, encode
 from fastx8.inputs.names import CATEGORIES, TAGS, named, plain
@@ -88,8 +88,7 @@ def as_item_features(data: Any, item: Column | None = None) -> ItemFeatures:
         )
     ids_at = item_column(columns, item)
     columns.load(range(columns.width), integers=[ids_at])
-    columns.skip_blank_rows()
-    codes, ids = read_strict_ids(columns, ids_at)
+    codes, ids = read_item_ids(columns, ids_at)
     index, order = IdIndex.sorting(ids, "item")
     owners = np.argsort(order)[codes]
 

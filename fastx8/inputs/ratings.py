@@ -163,6 +163,7 @@ class Ratings(ByUser):
     @classmethod
     def from_interactions(cls, rows: Interactions) -> "Ratings":
         """Build ratings from what `read_interactions` gave."""
+        rows.check_not_all_skipped(cls.noun)
         (users, user_ids), (items, item_ids) = rows.users, rows.items
         ratings = cls.from_codes(
             users, items, rows.values, rows.timestamps, user_ids=user_ids, item_ids=item_ids

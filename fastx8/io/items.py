@@ -9,7 +9,7 @@ from fastx8.inputs import (
     as_item_features,
     as_text,
     item_column,
-    read_strict_ids,
+    read_item_ids,
     title_column,
 )
 from fastx8.io.files import StrPath, open_file
@@ -59,8 +59,7 @@ def read_items(
             )
             raise file.error(f"found no title column among {among}; pass title=NAME")
         columns.load([ids_at, titles_at], integers=[] if ids_at == titles_at else [ids_at])
-        columns.skip_blank_rows()
-        codes, ids = read_strict_ids(columns, ids_at)
+        codes, ids = read_item_ids(columns, ids_at)
         texts = as_text(columns.cells(titles_at)).to_pylist()
     keys, titles = ids[codes].tolist(), [normalize("NFC", text or "") for text in texts]
     found = dict(zip(keys, titles, strict=True))

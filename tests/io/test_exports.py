@@ -332,3 +332,22 @@ def test_a_summary_by_any_name_is_no_sample(file_of, content):
     with pytest.raises(ValueError, match="holds totals; pass skip_lines="):
         fx.read_table(file_of(content))
     assert len(fx.read_table(file_of(content), skip_lines="Average|Moyenne")) == 2
+
+
+def test_a_count_with_a_point_for_thousands(file_of):
+    path = file_of("user;item;plays\na;x;3\na;y;1.200\nb;x;1\n")
+    with pytest.raises(ValueError, match=r"line 3, .*thousands"):
+        fx.read_events(path)
+    assert fx.read_events(path, decimal=".").counts[1] == np.float32(1.2)
+    assert fx.read_events(file_of("user,item,qty\na,x,3\na,y,1.5\n")).counts[1] == 1.5
+
+
+def test_a_log_with_no_ids_says_so(file_of):
+    with pytest.raises(ValueError, match="in all 2 rows an id or the value is missing"):
+        fx.read_events(file_of("user,item\n,x\n,y\n"))
+
+
+@pytest.mark.parametrize("read", [fx.read_items, fx.read_item_features])
+def test_a_row_of_totals_is_no_item(file_of, read):
+    with pytest.raises(ValueError, match="holds totals"):
+        read(file_of("item,title,price\n1,Up,3\n2,Her,4\nTotal,,7\n"))
