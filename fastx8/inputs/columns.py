@@ -279,7 +279,7 @@ def _dtypes_of(frame: nw.DataFrame, labels: list[Any]) -> list[type]:
     if frame.implementation.is_pyarrow():
         return list(map(type, frame.schema.dtypes()))
     if frame.implementation.is_polars():
-        kinds = list(map(type, native.dtypes))
+        kinds: list[Any] = list(map(type, native.dtypes))
     else:  # each column of Python objects may hold something else
         kinds = [n if kind.kind == "O" else kind for n, kind in enumerate(native.dtypes)]
     examples = dict(zip(kinds, labels, strict=True))
