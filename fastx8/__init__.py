@@ -16,6 +16,7 @@ _HOMES = {
     "select_threshold": "anomaly",
     "threshold_curve": "anomaly",
     "Events": "inputs",
+    "Monitor": "monitor",
     "Ratings": "inputs",
     "ItemFilter": "recommend",
     "Recommender": "recommend",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from fastx8.inputs import Events as Events
     from fastx8.inputs.ratings import Ratings as Ratings
     from fastx8.io import *  # noqa: F403
+    from fastx8.monitor import Monitor as Monitor
     from fastx8.recommend import *  # noqa: F403
     from fastx8.textbook import *  # noqa: F403
 

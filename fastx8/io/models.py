@@ -10,18 +10,19 @@ from fastx8._base.model_file import read_model
 
 if TYPE_CHECKING:
     from fastx8.anomaly import GaussianDetector
+    from fastx8.monitor import Monitor
     from fastx8.recommend import Recommender
 
 AnyModel = TypeVar("AnyModel", bound=Estimator)
 
 # Only the package of the model that a file holds is imported.
-_PACKAGES = {"GaussianDetector": "anomaly", "Recommender": "recommend"}
+_PACKAGES = {"GaussianDetector": "anomaly", "Monitor": "monitor", "Recommender": "recommend"}
 
 
 @overload
 def load(
     path: str | os.PathLike[str], kind: None = None, *, mmap: bool = False
-) -> "GaussianDetector | Recommender": ...
+) -> "GaussianDetector | Monitor | Recommender": ...
 @overload
 def load(path: str | os.PathLike[str], kind: type[AnyModel], *, mmap: bool = False) -> AnyModel: ...
 def load(

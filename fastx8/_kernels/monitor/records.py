@@ -1,0 +1,57 @@
+"""What the monitor remembers. Times are in seconds, and all zeros is a host with no rows yet."""
+
+import numpy as np
+
+MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+
+# The daily cycle has up to 288 slots, of at least 5 minutes. The weekly one is found in the
+# hourly means of the last three weeks.
+N_SLOTS, N_WEEKS = 288, 3
+N_HOURS = N_WEEKS * 7 * 24
+# Alerts are counted at this many thresholds.
+N_LEVELS = 128
+N_REASONS = 3
+
+ANOMALY, STUCK, LOST, SILENT = range(4)
+
+
+def _record(floats: str, integers: str = "", *others: tuple) -> np.dtype:
+    fields = [(name, "f8") for name in floats.split()] + [(name, "i8") for name in integers.split()]
+    return np.dtype([*fields, *others])
+
+
+INCIDENT = _record(
+    # `end` is the last time in alert, and `fault_value` what a stuck metric is stuck at.
+    "start end peak_time peak fault_value",
+    "host is_open is_reported kind fault_metric n_faults",
+    ("metrics", "i8", (N_REASONS,)),  # those most to blame at the peak, or -1
+    ("observed", "f8", (N_REASONS,)),
+    ("expected", "f8", (N_REASONS,)),
+)
+
+HOST = _record(
+    # Its clock: see clock.py.
+    "first last usual_gap longest_gap jump clock_shift wall_shift changed_at last_wall "
+    # The length of a slot, and what to add to a time so that rows fall in the middle of one.
+    "slot_seconds phase "
+    # The latest time's score, and the threshold with what it is learned from: see alerts.py.
+    "score threshold block_peak last_block_peak watched_days counted_rows block_rows alerted_at",
+    "n_rows n_slots slot hour block n_blocks is_watched is_faulty is_reported_silent",
+    ("alert_counts", "f4", (N_LEVELS,)),
+    ("incident", INCIDENT),
+)
+
+METRIC = _record(
+    # The forecast for the current slot, and the latest row against it: see scoring.py.
+    "center slope inverse_sd value expected surprise smooth recent "
+    # Sums over the rows of the current slot and hour.
+    "slot_n slot_sum slot_clipped slot_squares hour_n hour_sum "
+    # Readings: see readings.py.
+    "reading seen_at longest_gap changed_at longest_run change_share is_counter n_values "
+    # The baseline: see baseline.py.
+    "level variance mean total_variance n_slots cycle former_level former_scale former_until "
+    # An excursion from the baseline: its length, and sums of forecasts e and values x.
+    "away_seconds away_n away_e away_x away_ee away_ex away_xx "
+    # The weekly cycle at the last, this and the next hour: see weekly.py.
+    "origin week_before week_now week_next week_agreement week_size"
+)

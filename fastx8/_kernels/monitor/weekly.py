@@ -1,0 +1,85 @@
+"""The weekly cycle: how this hour differed from the same hour of other days, in past weeks.
+
+`hours` (N_HOURS, metrics) is a ring of hourly means, with NaN for an hour without values. Medians
+keep one outage or shift from coming back as a forecast a week later.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastx8._kernels.monitor.records import HOUR, N_HOURS, N_WEEKS
+from fastx8._kernels.runtime import helper, inline
+
+_WEEK = 7 * 24
+
+
+@inline
+def median_of_3(a: float, b: float, c: float) -> float:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@inline
+def _median_of_7(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any) -> float:
+    """A sorting network, less the steps that the middle does not depend on."""
+    a, f = min(a, f), max(a, f)
+    a, d = min(a, d), max(a, d)
+    b, g = min(b, g), max(b, g)
+    c, e = min(c, e), max(c, e)
+    b = max(a, b)
+    d, f = min(d, f), max(d, f)
+    c, g = min(c, g), max(c, g)
+    d = min(max(c, d), g)
+    e = min(e, f)
+    return median_of_3(b, d, e)
+
+
+@inline
+def _difference(hours: np.ndarray, hour: int, j: int) -> float:
+    """How far an hour was from the median of that hour on its own day and the six after it."""
+    own = hours[hour % N_HOURS, j]
+    if own != own:
+        return 0.0
+
+    def on(day: int) -> Any:
+        value = hours[(hour + 24 * day) % N_HOURS, j]
+        return value if value == value else own
+
+    return float(own - _median_of_7(own, on(1), on(2), on(3), on(4), on(5), on(6)))
+
+
+@inline
+def _offset(m: Any, hours: np.ndarray, hour: int, j: int, rate: float) -> float:
+    """What the weekly cycle adds at `hour`, as far as past weeks agree with each other."""
+    a = _difference(hours, hour - _WEEK, j)
+    b = _difference(hours, hour - 2 * _WEEK, j)
+    c = _difference(hours, hour - N_WEEKS * _WEEK, j)
+    product = median_of_3(a * b, b * c, a * c) if c else a * b
+    m.week_agreement += rate * (product - m.week_agreement)
+    m.week_size += rate * (abs(product) - m.week_size)
+    if m.week_agreement <= 0.5 * m.week_size:
+        return 0.0
+    return median_of_3(a, b, c) * min(1.0, 2.5 * (m.week_agreement / m.week_size - 0.5))
+
+
+@helper
+def start_hour(host: Any, metrics: np.ndarray, hours: np.ndarray, hour: int) -> None:
+    """File the hour that has ended, and look ahead. A slot of several hours counts as its first."""
+    stride = int(max(host.slot_seconds / HOUR, 1.0))
+    for j in range(len(metrics)):
+        m = metrics[j]
+        hours[host.hour % N_HOURS, j] = m.hour_sum / m.hour_n - m.origin if m.hour_n else np.nan
+        m.hour_sum = m.hour_n = 0.0
+    for skipped in range(host.hour + 1, min(hour, host.hour + 1 + N_HOURS)):
+        for j in range(len(metrics)):
+            hours[skipped % N_HOURS, j] = np.nan
+    # With a row a day, tomorrow's week would reach into today, which is not yet known.
+    ahead = stride if stride < 24 else 0
+    first = max(host.hour + stride, hour - 2 * stride)
+    for upcoming in range(first + ahead, hour + ahead + 1, stride):
+        for j in range(len(metrics)):
+            m = metrics[j]
+            offset = _offset(m, hours, upcoming, j, stride / _WEEK)
+            m.week_before, m.week_now = m.week_now, m.week_next if ahead else offset
+            m.week_next = offset
+    host.hour = hour
