@@ -62,16 +62,15 @@ def replay_batch(
         values = np.empty((len(rows), n_metrics))
         gather(X, rows, values)
         scores, n_closed = np.empty(len(rows)), np.empty(len(tasks), np.int64)
-        expected, spread = np.full((2, len(rows) * with_bands, n_metrics), np.nan)
+        own_bands = np.full((3, len(rows) * with_bands, n_metrics), np.nan)
         room = np.empty(2 * len(rows), INCIDENT)
         chunk = codes[tasks], limits, values, times[rows], local[rows]
-        out = scores, expected, spread, room, n_closed
+        out = scores, own_bands, room, n_closed
         replay(tuple(fleet.arrays), chunk, settings, out, new_queue())
         severity[rows] = scores
         closed += [room[2 * limits[t] :][: n_closed[t]].copy() for t in np.flatnonzero(n_closed)]
         if with_bands:
-            values[np.isnan(scores)] = np.nan
-            bands[:, rows] = values, expected, spread
+            bands[:, rows] = own_bands
         starts = starts + counts
         tasks, starts, ends = (array[starts < ends] for array in (tasks, starts, ends))
     return Replayed(severity, np.concatenate(closed, dtype=INCIDENT), bands)

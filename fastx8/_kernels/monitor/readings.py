@@ -30,7 +30,8 @@ def take_reading(m: Any, reading: float, time: float) -> float:
     if rise:
         run = time - m.changed_at
         m.longest_run = longest_pause(m.longest_run, run)
-        m.change_share += max(1 / (m.n_values - 1), 0.002) * (float(run <= pause) - m.change_share)
+        is_prompt = 1.0 if run <= pause else 0.0
+        m.change_share += max(1 / (m.n_values - 1), 0.002) * (is_prompt - m.change_share)
         m.changed_at = time
     if m.is_counter:
         return rise / pause if rise >= 0 else np.nan  # a counter that falls was reset

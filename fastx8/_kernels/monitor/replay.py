@@ -1,5 +1,6 @@
 """The way of a row: past the clock, against the forecast, and into an incident."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,11 @@ def _enter_slot(host: Any, metrics: np.ndarray, cycles: tuple, slot: int) -> Non
 
 
 @inline
+def _ends_silence(host: Any, time: float) -> bool:
+    return host.n_rows > 1 and time - host.last > patience(host.longest_gap)
+
+
+@inline
 def _pass_time(host: Any, metrics: np.ndarray, time: float, is_silence: bool) -> None:
     """Learn the host's pace from the gap since its last row."""
     gap = time - host.last
@@ -64,7 +70,7 @@ def _pass_time(host: Any, metrics: np.ndarray, time: float, is_silence: bool) ->
 
 
 @inline
-def _check_sensors(host: Any, metrics: np.ndarray, code: int, time: float) -> bool:
+def _check_sensors(host: Any, metrics: np.ndarray, code: int, time: float) -> None:
     """Raise an alert if metrics were stuck or lost by the host's last time."""
     n_faults, first, first_kind = 0, 0, ANOMALY
     for j in range(len(metrics)):
@@ -74,19 +80,89 @@ def _check_sensors(host: Any, metrics: np.ndarray, code: int, time: float) -> bo
                 first, first_kind = j, kind
             n_faults += 1
     if n_faults:
-        host.score = 0.0
+        host.is_faulty = 1
         raise_alert(host, metrics, code, 1.0)
         note_fault(host.incident, first_kind, first, metrics[first].reading, n_faults)
-    return n_faults > 0
+
+
+@helper
+def _close_incidents(host: Any, code: int, time: float, shift: float, closed: np.ndarray) -> int:
+    """Write the incidents that are over by `time` to `closed`, and count them."""
+    n_closed, is_silence = 0, _ends_silence(host, time)
+    if host.incident.is_open and (is_silence or is_quiet(host, time)):
+        host.incident.is_open = 0
+        closed[0] = host.incident
+        n_closed = 1
+    if is_silence and host.is_watched:
+        write_silence(closed[n_closed], host, code, time - shift)
+        n_closed += 1
+    return n_closed
+
+
+@helper
+def _advance(
+    host: Any, metrics: np.ndarray, cycles: tuple, code: int, moment: tuple, settings: tuple
+) -> None:
+    """Move a host on to a later time, and learn from all that has ended by then."""
+    time, shift, slot = moment
+    alerts_per_day, learning_seconds, _ = settings
+    before, is_silence = host.last, _ends_silence(host, time)
+    if host.n_rows:
+        _pass_time(host, metrics, time, is_silence)
+    else:
+        host.first = time
+    if slot != host.slot or not host.n_rows:
+        _enter_slot(host, metrics, cycles, slot)
+    block = int(time / BLOCK_SECONDS)
+    if block != host.block and host.block_rows:
+        end_block(host, alerts_per_day)
+    host.block, host.last, host.clock_shift = block, time, shift
+    host.n_rows += 1
+    if host.n_slots > WARM_UP_SLOTS:
+        host.block_rows += 1
+    if time - host.first >= learning_seconds and host.n_rows > LEAST_ROWS and host.n_blocks:
+        host.is_watched = 1
+    host.is_reported_silent, host.is_faulty, host.score = 0, 0, 0.0
+    if host.is_watched and not is_silence:
+        _check_sensors(host, metrics, code, before)
+
+
+@inline
+def _score_row(
+    host: Any, metrics: np.ndarray, daily: np.ndarray, readings: np.ndarray, phase: float
+) -> int:
+    """Add the readings that are new to the host's score, and count them."""
+    time, score, n_new = host.last, host.score, 0
+    for j in range(len(metrics)):
+        m, reading = metrics[j], readings[j]
+        if reading == reading and (m.seen_at < time or not m.n_values):
+            n_new += 1
+            m.value, m.surprise = take_reading(m, reading, time), 0.0
+            if m.value == m.value:
+                score_value(m, daily, j, m.value, phase, time)
+            score += m.surprise
+    host.score = score
+    if host.block_rows:
+        host.block_peak = max(host.block_peak, score)
+    return n_new
+
+
+@inline
+def _write_bands(host: Any, metrics: np.ndarray, phase: float, bands: np.ndarray, row: int) -> None:
+    for j in range(len(metrics)):
+        m = metrics[j]
+        if m.seen_at == host.last:
+            bands[0, row, j] = m.value
+        if m.n_slots >= WARM_UP_SLOTS:
+            bands[1, row, j], bands[2, row, j] = m.center + m.slope * phase, 1 / m.inverse_sd
 
 
 @helper
 def _replay_host(state: tuple, rows: tuple, settings: tuple, out: tuple, task: int) -> None:
     hosts, all_metrics, all_daily, all_streaks, all_hours = state
     codes, bounds, X, times, local_times = rows
-    alerts_per_day, learning_seconds, reports_local = settings
-    severity, expected, spread, closed, n_closed = out
-    code = codes[task]
+    severity, bands, closed, n_closed = out
+    code, reports_local = codes[task], settings[2]
     host, metrics, daily = hosts[code], all_metrics[code], all_daily[code]
     cycles = daily, all_streaks[code], all_hours[code]
     place = 2 * bounds[task]  # a row closes at most an incident and a silence
@@ -96,63 +172,23 @@ def _replay_host(state: tuple, rows: tuple, settings: tuple, out: tuple, task: i
         if host.n_rows and (time < host.last or is_stray(host, time)):
             continue
         position = (local_times[row] + host.phase) / host.slot_seconds
+        is_later = time > host.last or host.n_rows == 0
+        if is_later:
+            shift = time - local_times[row] if reports_local else 0.0
+            if host.incident.is_open or _ends_silence(host, time):
+                place += _close_incidents(host, code, time, shift, closed[place:])
+            _advance(host, metrics, cycles, code, (time, shift, math.floor(position)), settings)
         # A row at the host's last time may bring more metrics, as the lines of a long table do.
-        if not host.n_rows or time > host.last:
-            clock_shift = time - local_times[row] if reports_local else 0.0
-            if host.n_rows:
-                is_silence = time - host.last > patience(host.longest_gap)
-                if host.incident.is_open and (is_silence or is_quiet(host, time)):
-                    host.incident.is_open = 0
-                    closed[place] = host.incident
-                    place += 1
-                if is_silence and host.is_watched:
-                    write_silence(closed[place], host, code, time - clock_shift)
-                    place += 1
-                _pass_time(host, metrics, time, is_silence and host.n_rows > 1)
-            else:
-                host.first, is_silence = time, False
-            if int(np.floor(position)) != host.slot or not host.n_rows:
-                _enter_slot(host, metrics, cycles, int(np.floor(position)))
-            if (block := int(time // BLOCK_SECONDS)) != host.block:
-                if host.block_rows:
-                    end_block(host, alerts_per_day)
-                host.block = block
-            host.n_rows += 1
-            host.block_rows += host.n_slots > WARM_UP_SLOTS
-            before, host.last, host.clock_shift = host.last, time, clock_shift
-            host.is_reported_silent = 0
-            is_old = time - host.first >= learning_seconds
-            host.is_watched |= is_old and host.n_rows > LEAST_ROWS and host.n_blocks > 0
-            host.is_faulty = (
-                host.is_watched and not is_silence and _check_sensors(host, metrics, code, before)
-            )
-            host.score, severity[row] = 0.0, 0.0
-
-        phase, score, n_new = position - host.slot - 0.5, host.score, 0
-        for j in range(len(metrics)):
-            m, reading = metrics[j], X[row, j]
-            if reading == reading and (m.seen_at < time or not m.n_values):
-                n_new += 1
-                value = take_reading(m, reading, time)
-                m.value, m.surprise = value, 0.0
-                if value == value:
-                    score_value(m, daily, j, value, phase, time)
-                score += m.surprise
-        if not n_new and severity[row] != 0:  # a repeat
+        phase = position - host.slot - 0.5
+        if _score_row(host, metrics, daily, X[row], phase) == 0 and not is_later:
             continue
-        host.score = score
-        if host.block_rows:
-            host.block_peak = max(host.block_peak, score)
-        severity[row] = max(score / host.threshold, host.is_faulty) if host.is_watched else 0.0
-        if host.is_watched and score >= host.threshold:
-            raise_alert(host, metrics, code, severity[row])
-        if len(expected):
-            for j in range(len(metrics)):
-                m = metrics[j]
-                is_known = m.n_slots >= WARM_UP_SLOTS
-                X[row, j] = m.value if m.seen_at == time else np.nan
-                expected[row, j] = m.center + m.slope * phase if is_known else np.nan
-                spread[row, j] = 1 / m.inverse_sd if is_known else np.nan
+        severity[row] = 0.0
+        if host.is_watched:
+            severity[row] = max(host.score / host.threshold, float(host.is_faulty))
+            if host.score >= host.threshold:
+                raise_alert(host, metrics, code, severity[row])
+        if bands.size:
+            _write_bands(host, metrics, phase, bands, row)
     n_closed[task] = place - 2 * bounds[task]
 
 
@@ -167,8 +203,7 @@ def replay(state: tuple, rows: tuple, settings: tuple, out: tuple, queue: Any) -
     """Score and learn the rows `bounds[t]:bounds[t + 1]` of the host `codes[t]`, for each task t.
 
     `times` only go forward, while `local_times` place a row in its cycles. Task t writes the
-    incidents that it closes from `closed[2 * bounds[t]]` on. Unless `expected` and `spread` are
-    empty they are filled, and the readings in `X` are replaced by the values that were scored.
+    incidents that it closes from `closed[2 * bounds[t]]` on. `bands` may be empty.
     """
     for _ in prange(len(rows[0])):
         _replay_tasks(state, rows, settings, out, queue)
