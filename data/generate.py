@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastx8.datasets import make_ratings, make_server_metrics, make_titles
+from fastx8.datasets import make_fleet, make_ratings, make_server_metrics, make_titles
 
 
 def write(name: str, columns: dict[str, Iterable]) -> None:
@@ -22,6 +22,16 @@ def metrics(day: str, n_rows: int, anomaly_fraction: float, seed: int) -> dict[s
     return {"timestamp": minutes, "host": ["web-1"] * n_rows, **values, "label": y}
 
 
+def write_fleet() -> None:
+    fleet = make_fleet(n_hosts=3, n_days=25, step_seconds=900)
+    times = fleet.times.astype("datetime64[m]")
+    is_live = times >= times[0] + np.timedelta64(22, "D")
+    for name, rows in (("fleet_history.csv", ~is_live), ("fleet_live.csv", is_live)):
+        columns = zip(fleet.feature_names, fleet.X[rows].T, strict=True)
+        values = {metric: [f"{x:.4g}" for x in column] for metric, column in columns}
+        write(name, {"timestamp": times[rows], "host": fleet.hosts[rows], **values})
+
+
 if __name__ == "__main__":
     users, items, stars = make_ratings(n_users=200, n_items=150, n_ratings=8000)
     write("ratings.csv", {"userId": users + 1, "movieId": items + 1, "rating": stars.astype(int)})
@@ -30,3 +40,4 @@ if __name__ == "__main__":
     del normal["label"]
     write("metrics.csv", normal)
     write("metrics_labelled.csv", metrics("2025-03-02", n_rows=600, anomaly_fraction=0.04, seed=1))
+    write_fleet()

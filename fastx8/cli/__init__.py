@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from fastx8 import __version__
-from fastx8.cli import anomaly, ask, demo, evaluate, ratings, recommend
+from fastx8.cli import anomaly, ask, demo, evaluate, monitor, ratings, recommend
 from fastx8.cli.command import as_command
 
 _OBJECTS_PER_COLLECTION = 500_000
@@ -30,6 +30,10 @@ def _group(description: str, **commands: Any) -> typer.Typer:
 
 
 app = _group("Fast anomaly detection and recommending.", demo=demo.demo)
+app.add_typer(
+    _group("Watch hosts over time, and report incidents.", fit=monitor.fit, watch=monitor.watch),
+    name="monitor",
+)
 app.add_typer(
     _group("Find unusual rows in a table of metrics.", fit=anomaly.fit, score=anomaly.score),
     name="anomaly",

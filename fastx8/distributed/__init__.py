@@ -12,6 +12,7 @@ from fastx8.distributed.detector import (
     select_detector,
     tune_detector,
 )
+from fastx8.distributed.monitor import fit_monitor, watch
 from fastx8.distributed.partitions import (
     PartitionedEvents,
     PartitionedRatings,
@@ -24,6 +25,7 @@ __all__ = [
     "PartitionedEvents",
     "PartitionedRatings",
     "fit_detector",
+    "fit_monitor",
     "fit_recommender",
     "is_anomaly",
     "partition_events",
@@ -32,4 +34,5 @@ __all__ = [
     "score_samples",
     "select_detector",
     "tune_detector",
+    "watch",
 ]

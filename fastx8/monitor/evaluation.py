@@ -90,9 +90,7 @@ def quality_of(batch: Batch, labels: np.ndarray, alerting: np.ndarray) -> AlertQ
 def labels_of(batch: Batch, incidents: Any) -> np.ndarray:
     """Which rows are in an incident: by a label a row, or by a table of hosts, starts and ends."""
     if incidents is None:
-        if batch.table.labels is None:
-            raise ValueError("tuning needs incidents=, or a column of labels in the data")
-        incidents = batch.table.labels
+        raise ValueError("tuning needs incidents=, or a column of labels in the data")
     columns = as_columns(incidents)
     if columns is None or columns.width == 1:
         return anomaly_mask("incidents", incidents, len(batch.seconds))

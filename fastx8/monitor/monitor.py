@@ -10,7 +10,7 @@ from fastx8._base.checks import check_flag, check_number, check_threads
 from fastx8._base.estimator import Estimator, State
 from fastx8._kernels.monitor.alerts import set_thresholds
 from fastx8._kernels.runtime import thread_limit
-from fastx8.inputs import Column, Schema, as_table, parse_times
+from fastx8.inputs import Column, Schema, as_columns, as_table, parse_times
 from fastx8.monitor.batch import Batch, Host, check_zone, to_seconds
 from fastx8.monitor.evaluation import AlertQuality, labels_of, quality_of
 from fastx8.monitor.fleet import Fleet
@@ -77,6 +77,11 @@ class Monitor(Estimator):
         The usual time between a host's rows.
     learning_period_ : timedelta64
         How long a new host learns before it may alert. It also needs 30 rows.
+    time_zone_ : str or None
+        The zone that the cycles follow, or None if the times are local as written.
+    bookmark : object
+        Yours to set, to any value that JSON can hold, and saved with the monitor: how far the
+        source of the rows has been read.
     schema_ : Schema or None
         What each column of the history was taken for.
     tuning_ : AlertQuality or None
@@ -91,6 +96,8 @@ class Monitor(Estimator):
     >>> worst.host, worst.reasons[0].metric
     ('web-1', 'requests_per_s')
     """
+
+    bookmark: Any = None
 
     def __init__(
         self,
@@ -121,13 +128,14 @@ class Monitor(Estimator):
         -------
         self
         """
-        has_columns = not isinstance(history, np.ndarray | list)
-        time = self.time if self.time is not None or times is not None else has_columns or None
+        time: Any = self.time
+        if time is None and times is None and as_columns(history) is not None:
+            time = True  # the column must be found, and be readable
         batch = Batch.of(as_table(history, time=time, by=self.by), times, hosts)
         with self._lock, thread_limit(check_threads(self.n_threads)):
             fitted = self._unfitted(batch)
             replay_batch(fitted.fleet, batch, fitted.fleet.find(batch.hosts), fitted.policy)
-            self._fitted = fitted
+            self._fitted, self.bookmark = fitted, None
         return self
 
     def watch(
@@ -145,7 +153,7 @@ class Monitor(Estimator):
         ----------
         rows : frame, Table or array of shape (n_rows, n_features), optional
             With the history's columns. Each host's rows are taken in time order, and those that
-            it has passed already are skipped. Leave it out to check only for silence at `now`.
+            it has passed already are skipped. Leave it out to get only the open incidents.
         times, hosts : array-like of shape (n_rows,), optional
             For an array, which has no such columns.
         now : datetime, datetime64 or str, optional
@@ -160,8 +168,6 @@ class Monitor(Estimator):
         check_flag("bands", bands)
         with self._lock, thread_limit(check_threads(self.n_threads)):
             fitted = self._watchlist
-            if rows is None and now is None:
-                raise ValueError("watch needs rows, or now= to check for silent hosts")
             present = None if now is None else self._present(now)
             batch = self._batch(rows, times, hosts)
             codes, fleet = fitted.enrol(batch), fitted.fleet
@@ -202,6 +208,8 @@ class Monitor(Estimator):
         """
         with self._lock, thread_limit(check_threads(self.n_threads)):
             fitted, batch = self._watchlist, self._batch(rows, times, hosts)
+            if incidents is None:  # the history may have had no such column
+                incidents = as_table(rows).labels
             labels = labels_of(batch, incidents)
             if not labels.any():
                 raise ValueError("no row is in a labelled incident; set alerts_per_day= instead")
@@ -270,6 +278,10 @@ class Monitor(Estimator):
     @property
     def learning_period_(self) -> np.timedelta64:
         return np.timedelta64(round(self._watchlist.policy.learning_seconds), "s")
+
+    @property
+    def time_zone_(self) -> str | None:
+        return self._watchlist.policy.zone
 
     @property
     def schema_(self) -> Schema | None:
@@ -345,6 +357,7 @@ class Monitor(Estimator):
                 "policy": list(fitted.policy),
                 "schema": fitted.schema and asdict(fitted.schema),
                 "names": fitted.names,
+                "bookmark": self.bookmark,
                 "step": fitted.step,
                 "counters": fitted.counters,
                 "tuning": fitted.tuning and list(fitted.tuning),
@@ -356,6 +369,7 @@ class Monitor(Estimator):
         width = fleet.metrics.shape[1]
         if counters.shape != (width,) or (names is not None and len(names) != width):
             raise ValueError("its metrics do not fit its baselines")
+        self.bookmark = state["bookmark"]
         self._fitted = Watchlist(
             fleet,
             Policy(_check_rate(rate), check_number("learning period", learning, 0), zone),

@@ -2,6 +2,7 @@
 
 from fastx8.plot.anomaly import anomalies, contours, elbow, scatter
 from fastx8.plot.anomaly_scores import explanation, scores, threshold_curve
+from fastx8.plot.monitor import incidents
 from fastx8.plot.ratings import cost_history, rating_matrix
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "cost_history",
     "elbow",
     "explanation",
+    "incidents",
     "rating_matrix",
     "scatter",
     "scores",

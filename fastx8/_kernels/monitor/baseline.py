@@ -17,8 +17,8 @@ from fastx8._kernels.runtime import helper, inline
 
 # These were chosen on the Server Machine and Application Server data sets.
 CLIP = 3.0  # standard deviations that one row may teach a mean
-VARIANCE_CLIP = 10.0  # the same for the variance, which must learn how high usual spikes go
-_LEVEL_HALF_LIFE = 2 * HOUR
+VARIANCE_CLIP = 15.0  # the same for the variance, which must learn how high usual spikes go
+_LEVEL_HALF_LIFE = 3 * HOUR
 _VARIANCE_HALF_LIFE = 14 * DAY
 _CYCLE_RATE = 0.1
 _FLOOR = 0.03  # the least standard deviation, as a share of that of the raw metric
@@ -41,6 +41,15 @@ def _gentler(a: float, b: float) -> float:
     return median_of_3(a, b, 0.0)
 
 
+@inline
+def _smoothing(host: Any, rise: float, next_rise: float, sd: float) -> float:
+    """What brings a slot nearer to its neighbours, without blunting an edge."""
+    if 2 * host.usual_gap < host.slot_seconds:
+        # A lone high slot is a spike within it, and its mean would be wrong for every row.
+        return median_of_3(-rise, 0.0, next_rise)
+    return median_of_3(-sd, (next_rise - rise) / 4, sd)
+
+
 @helper
 def forecast(host: Any, metrics: np.ndarray, daily: np.ndarray) -> None:
     """Set each metric's `center`, `slope` and `inverse_sd` for the host's current slot."""
@@ -60,8 +69,7 @@ def forecast(host: Any, metrics: np.ndarray, daily: np.ndarray) -> None:
             if rise == rise and next_rise == next_rise:
                 slope = _gentler(rise, next_rise)
                 if slots_an_hour > 2:
-                    sd = math.sqrt(variance)
-                    m.cycle += median_of_3(-sd, (next_rise - rise) / 4, sd)
+                    m.cycle += _smoothing(host, rise, next_rise, math.sqrt(variance))
                     # A job that starts inside a slot is neither on nor off for all of it.
                     variance += (0.2 * (rise + next_rise - 2 * slope)) ** 2
         week_rise, next_week_rise = m.week_now - m.week_before, m.week_next - m.week_now
@@ -121,7 +129,7 @@ def undo_shift_if_over(m: Any, daily: np.ndarray, j: int, value: float) -> None:
         _rescale(m, daily, j, m.former_scale)
         m.mean += m.former_level - m.level
         m.center, m.level, m.former_until = former, m.former_level, 0.0
-        m.slot_n = m.slot_sum = m.slot_clipped = m.slot_squares = m.smooth = m.recent = 0.0
+        m.slot_n = m.slot_sum = m.slot_clipped = m.slot_squares = m.smooth = 0.0
         _end_excursion(m)
 
 

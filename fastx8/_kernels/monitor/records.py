@@ -35,15 +35,17 @@ HOST = _record(
     # The length of a slot, and what to add to a time so that rows fall in the middle of one.
     "slot_seconds phase "
     # The latest time's score, and the threshold with what it is learned from: see alerts.py.
-    "score threshold block_peak last_block_peak watched_days counted_rows block_rows alerted_at",
-    "n_rows n_slots slot hour block n_blocks is_watched is_faulty is_reported_silent",
+    "score threshold block_peak last_block_peak block_rows alerted_at "
+    "counted_days counted_blocks counted_rows",
+    "n_rows n_slots slot hour block n_blocks age_days is_watched is_faulty is_reported_silent",
     ("alert_counts", "f4", (N_LEVELS,)),
+    ("block_counts", "f4", (N_LEVELS,)),
     ("incident", INCIDENT),
 )
 
 METRIC = _record(
     # The forecast for the current slot, and the latest row against it: see scoring.py.
-    "center slope inverse_sd value expected surprise smooth recent "
+    "center slope inverse_sd value expected surprise smooth "
     # Sums over the rows of the current slot and hour.
     "slot_n slot_sum slot_clipped slot_squares hour_n hour_sum "
     # Readings: see readings.py.

@@ -14,7 +14,8 @@ from fastx8._kernels.monitor.baseline import CLIP, VARIANCE_CLIP, WARM_UP_SLOTS,
 from fastx8._kernels.runtime import inline
 
 # These were chosen on the Server Machine and Application Server data sets.
-_SMOOTH_RATE, _SMOOTH_WEIGHT, _RECENT_RATE = 1 / 3, 2.0, 2 / 11
+_SMOOTH_RATE = 0.2
+_SMOOTH_WEIGHT, _JUMP_WEIGHT = 3.0, 2.0
 _TAIL = 128.0
 _FARTHEST = 1e6
 _LONGEST_ECHO = 30.0  # so that a single wild row is soon forgotten
@@ -46,8 +47,9 @@ def score_value(m: Any, daily: np.ndarray, j: int, value: float, phase: float, t
     z = min(max(z, -_FARTHEST), _FARTHEST)
     echo = min(max(z, -_LONGEST_ECHO), _LONGEST_ECHO)
     # The way back to normal is no jump.
-    jump = min(abs(z - m.recent), abs(z))
-    m.recent += _RECENT_RATE * (echo - m.recent)
+    jump = min(abs(z - m.smooth), abs(z))
     m.smooth += _SMOOTH_RATE * (echo - m.smooth)
-    squares = z * z + _SMOOTH_WEIGHT * m.smooth**2 + jump * jump
+    # A row that is back to normal ends an incident, whatever came before it.
+    smooth = min(abs(m.smooth), abs(z) + 1)
+    squares = z * z + _SMOOTH_WEIGHT * smooth**2 + _JUMP_WEIGHT * jump**2
     m.surprise = math.log(1 + squares / _TAIL)

@@ -57,9 +57,9 @@ def _offset(m: Any, hours: np.ndarray, hour: int, j: int, rate: float) -> float:
     product = median_of_3(a * b, b * c, a * c) if c else a * b
     m.week_agreement += rate * (product - m.week_agreement)
     m.week_size += rate * (abs(product) - m.week_size)
-    if m.week_agreement <= 0.5 * m.week_size:
-        return 0.0
-    return median_of_3(a, b, c) * min(1.0, 2.5 * (m.week_agreement / m.week_size - 0.5))
+    # The variance keeps a few chance agreements from passing for a cycle.
+    agreement = m.week_agreement / (m.week_size + 5 * rate * m.variance + 1e-60)
+    return median_of_3(a, b, c) * median_of_3(0.0, 2.5 * (agreement - 0.5), 1.0)
 
 
 @helper
@@ -79,7 +79,7 @@ def start_hour(host: Any, metrics: np.ndarray, hours: np.ndarray, hour: int) -> 
     for upcoming in range(first + ahead, hour + ahead + 1, stride):
         for j in range(len(metrics)):
             m = metrics[j]
-            offset = _offset(m, hours, upcoming, j, stride / _WEEK)
+            offset = _offset(m, hours, upcoming, j, min(stride / _WEEK, 1 / 28))
             m.week_before, m.week_now = m.week_now, m.week_next if ahead else offset
             m.week_next = offset
     host.hour = hour
