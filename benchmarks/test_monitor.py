@@ -22,7 +22,9 @@ def rolling_scores(X, n_history, step):
     """Each row against the day before it."""
     frame = pd.DataFrame(X)
     window = frame.shift().rolling(86400 // step, min_periods=30)
-    return ((frame - window.mean()) / (window.std() + 1e-3)).pow(2).mean(axis=1).fillna(0).to_numpy()
+    return (
+        ((frame - window.mean()) / (window.std() + 1e-3)).pow(2).mean(axis=1).fillna(0).to_numpy()
+    )
 
 
 def score_and_learn(model, row):
@@ -47,7 +49,7 @@ def severity_of(scores_of, server):
     return scores[n:] / threshold
 
 
-def test_alerts_on_ten_servers(case, data_dir, small):
+def test_servers(case, data_dir, small):
     servers = read_servers(data_dir)[: 1 if small else None]
 
     def watch_all():

@@ -85,8 +85,8 @@ class RowReader:
         from fastx8.inputs import as_table
 
         schema = self._schema
-        present = [name for name in schema.metrics if columns.find(name) is not None]
-        if schema.value or not 0 < len(present) < len(schema.metrics):
+        present = columns.names and [n for n in schema.metrics if columns.find(n) is not None]
+        if schema.value or not present or present == schema.metrics:
             return as_table(columns, schema=schema)
         table = as_table(columns, schema=replace(schema, metrics=present))
         X = np.full((len(table), len(schema.metrics)), np.nan)
@@ -125,7 +125,10 @@ class FileTail:
     def bookmark(self) -> list[int]:
         """The offset, with checksums of the file's first bytes and of those just before it."""
         size = min(self._offset, _MARK_BYTES)
-        return [self._offset, *(zlib.crc32(self._read(at, size)) for at in (0, self._offset - size))]
+        return [
+            self._offset,
+            *(zlib.crc32(self._read(at, size)) for at in (0, self._offset - size)),
+        ]
 
     def tables(self, reader: RowReader) -> Iterator["Table"]:
         if self._offset:

@@ -110,4 +110,6 @@ def make_fleet(
         y[rows, host] = 1
     hosts = np.array([f"web-{n + 1}" for n in range(n_hosts)], object)
     times = np.repeat(_START + seconds.astype("timedelta64[s]"), n_hosts)
-    return GeneratedFleet(times, np.tile(hosts, n_steps), X.reshape(-1, n_features), y.ravel(), names)
+    return GeneratedFleet(
+        times, np.tile(hosts, n_steps), X.reshape(-1, n_features), y.ravel(), names
+    )

@@ -96,7 +96,9 @@ def _check(monitor: Monitor, frame: dd.DataFrame) -> None:
 
 def _by_host(frame: dd.DataFrame, schema: Schema | None) -> list[Any]:
     if schema is None or not schema.hosts:
-        raise ValueError("a cluster shares out hosts, and there are none; name their column with by=")
+        raise ValueError(
+            "a cluster shares out hosts, and there are none; name their column with by="
+        )
     if not {*schema.hosts, *schema.time} <= set(frame.columns):
         frame = frame.reset_index()
     return list(frame.shuffle(on=schema.hosts, shuffle_method="tasks").to_delayed())

@@ -54,7 +54,11 @@ def survey(batch: Batch) -> Survey:
         raise ValueError(f"rows come every {step / DAY:.3g} days; a monitor needs one a week")
     is_new = n_rows < LEAST_ROWS
     steps[is_new], counters[is_new] = step, counters[is_enough].mean(axis=0) >= 0.5
-    return Survey(steps, counters, min(_LEARNING_SECONDS, float(np.median(spans[is_enough] - steps[is_enough]))))
+    return Survey(
+        steps,
+        counters,
+        min(_LEARNING_SECONDS, float(np.median(spans[is_enough] - steps[is_enough]))),
+    )
 
 
 def _are_counters(X: np.ndarray, rows: np.ndarray, is_named_total: np.ndarray) -> np.ndarray:

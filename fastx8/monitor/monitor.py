@@ -182,7 +182,9 @@ class Monitor(Estimator):
             incidents,
             batch.table.times,
             [batch.hosts[n] for n in np.flatnonzero(is_learning)],
-            Bands(replayed.bands[0], replayed.bands[1], replayed.bands[2], metrics) if bands else None,
+            Bands(replayed.bands[0], replayed.bands[1], replayed.bands[2], metrics)
+            if bands
+            else None,
             batch.codes,
             batch.hosts,
         )

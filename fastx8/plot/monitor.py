@@ -1,6 +1,6 @@
 """Why a monitor raised its incidents."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ def incidents(
     bands, n = seen.bands, check_integer("n", n, high=_MOST_PANELS)
     host, rows = _rows_about(seen, about)
     own = [incident for incident in seen.incidents if str(incident.host) == str(host)]
-    blame: Counter[Any] = Counter()
+    blame: defaultdict[Any, float] = defaultdict(float)
     for incident in [about] if isinstance(about, Incident) else own:
         for rank, reason in enumerate(incident.reasons):
             blame[reason.metric] += incident.peak / (rank + 1)
@@ -61,9 +61,8 @@ def incidents(
     ax.set_title("Incidents" + ("" if host is None else f" of {as_label(host)}"), loc="left")
     height = 1 / (len(ranked) + 1)
     top = ax.inset_axes((0, 1 - 0.9 * height, 1, 0.9 * height))
-    top.plot(times, np.maximum(seen.severity[rows], 0.05), color="0.25", linewidth=0.7)
+    top.plot(times, seen.severity[rows], color="0.25", linewidth=0.7)
     top.axhline(1, color="tab:red", linewidth=0.8, linestyle="--")
-    top.set_yscale("log")
     panels = {"severity": top}
     for place, j in enumerate(ranked, 2):
         panel = ax.inset_axes((0, 1 - place * height, 1, 0.9 * height), sharex=top)
@@ -87,8 +86,8 @@ def incidents(
     panel.tick_params(labelbottom=True)
     panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(panel.xaxis.get_major_locator()))
     handles, labels = panel.get_legend_handles_labels()
-    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
-    ax.legend(handles[:3], labels[:3], ncols=3, frameon=False, fontsize=8, **place)
+    above: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    ax.legend(handles[:3], labels[:3], ncols=3, frameon=False, fontsize=8, **above)
     return ax
 
 

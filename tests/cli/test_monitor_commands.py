@@ -46,7 +46,7 @@ def test_a_table_a_picture_and_other_formats(cli, live):
 
 
 def test_cron_handles_each_row_once_and_waits_for_a_whole_line(cli, live):
-    wanted, content, found, codes = expected(cli), b"".join(live), [], []
+    wanted, content, found = expected(cli), b"".join(live), []
     outage = content.index(wanted[0][2][:16].encode())
     for end in (20, 1000, 1000, outage + 24, outage + 200, outage + 210, len(content)):
         Path("log.csv").write_bytes(content[:end])
@@ -54,7 +54,6 @@ def test_cron_handles_each_row_once_and_waits_for_a_whole_line(cli, live):
         result = cli("monitor watch m.fx8 log.csv --exit-code", code=3 * is_open)
         assert "not new" not in result.err
         found += events(result.out)
-        codes.append(is_open)
     assert found == wanted
     assert "Watched 0 rows" in cli("monitor watch m.fx8 log.csv").err
 

@@ -40,13 +40,17 @@ def read_servers(folder):
 def judge(servers, severities):
     """The quality of the alerts at severity 1 and above, and the mean average precision."""
     hosts = np.repeat(np.arange(len(servers)), [len(server.live) for server in servers])
-    labels, times = (np.concatenate(x) for x in zip(*((s.labels, s.live_times) for s in servers), strict=True))
+    labels, times = (
+        np.concatenate(x) for x in zip(*((s.labels, s.live_times) for s in servers), strict=True)
+    )
     precisions = map(average_precision_score, (server.labels for server in servers), severities)
-    return alert_quality(labels, np.concatenate(severities) >= 1, times, hosts), np.mean([*precisions])
+    return alert_quality(labels, np.concatenate(severities) >= 1, times, hosts), np.mean(
+        [*precisions]
+    )
 
 
 def share_explained(servers, results):
-    """Of the labelled incidents that were caught, the share whose top reason is a labelled cause."""
+    """Of the caught incidents, the share whose top reason is a labelled cause."""
     hits = []
     for server, seen in zip(servers, results, strict=True):
         times = server.live_times

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from tests.monitor.scenes import QUIET, at, during, fleet, host, spans, split, watched
 
 import fastx8 as fx
 from fastx8._kernels.monitor import weekly
+from tests.monitor.scenes import QUIET, at, during, fleet, host, spans, split, watched
 
 
 def test_a_drop_to_the_nights_load_at_noon_is_an_incident_with_its_expected_value():
@@ -51,6 +51,13 @@ def test_a_new_nightly_job_is_accepted_after_three_nights():
     assert [start for start, _ in spans(watched(data, 14))] == [15.1, 16.1, 17.1]
 
 
+def test_noise_that_grows_for_good_is_accepted():
+    data = host(24)
+    data["memory"] += (data.time >= at(15.4)) * np.random.default_rng(1).normal(0, 2000, len(data))
+    ((start, end),) = spans(watched(data, 14))
+    assert start == 15.4 < end < 16.5
+
+
 def test_drift_is_followed():
     data = host(40)
     days = np.arange(len(data)) / 288
@@ -66,7 +73,7 @@ def test_a_lasting_shift_alerts_once_and_leaves_the_monitor_alert(step, scale, o
     later = data.time >= at(15.4)
     data.loc[later, "load"] = data.load * scale + offset
     data.loc[during(data, 24.5, 1), "load"] -= 400 * scale
-    (start, end), second = spans(watched(data, 14))
+    (start, end), second = spans(watched(data, 14, alerts_per_day=0.005))
     assert (start, second[0]) == (15.4, 24.5)
     assert end < 16.5
 
@@ -79,7 +86,7 @@ def test_an_outage_neither_becomes_the_baseline_nor_blinds_the_monitor(hours):
     assert [start for start, _ in spans(watched(data, 14))] == [15.3, pytest.approx(17.35, 0.01)]
 
 
-@pytest.mark.parametrize("hours", [3, 12])
+@pytest.mark.parametrize("hours", [3, 12, 30, 60])
 def test_an_outage_of_a_cycle_is_over_when_the_load_is_back(hours):
     data = host(24)
     data.loc[during(data, 15.3, hours), "load"] *= 0.01

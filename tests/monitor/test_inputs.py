@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from tests.monitor.scenes import QUIET, at, during, fleet, host, spans, split, watched
 
 import fastx8 as fx
+from tests.monitor.scenes import QUIET, at, during, fleet, host, spans, split, watched
 
 METRICS = ["load", "cpu", "memory"]
 
@@ -66,7 +66,9 @@ def test_cycles_follow_the_wall_clock_across_a_change(first_day, form):
     row = int(np.flatnonzero(data.time.dt.tz_localize(None).diff() != "5min")[1]) + 3
     data.loc[row, "memory"] += 900  # in the repeated hour, or just after the skipped one
     if form != "aware":
-        data["time"] = data.time.dt.tz_convert("UTC") if form == "utc" else data.time.dt.tz_localize(None)
+        data["time"] = (
+            data.time.dt.tz_convert("UTC") if form == "utc" else data.time.dt.tz_localize(None)
+        )
     monitor = fx.Monitor(alerts_per_day=QUIET, time_zone="Europe/Paris" if form == "utc" else None)
     seen = monitor.fit(data[: 14 * 288]).watch(data[14 * 288 :])
     assert not seen.skipped.any()

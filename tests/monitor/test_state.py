@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from tests.monitor.scenes import QUIET, at, during, fleet, host, split
 
 import fastx8 as fx
 from fastx8._base.model_file import read_model, write_model
 from fastx8.inputs import as_table
 from fastx8.monitor import alert_quality
+from tests.monitor.scenes import QUIET, at, during, fleet, host, split
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,9 @@ def test_any_batches_and_saves_give_the_same_answers(eventful, size, tmp_path):
         if n % 40 == 1:
             monitor.save(tmp_path / "m.fx8")
             monitor = pickle.loads(pickle.dumps(fx.load(tmp_path / "m.fx8", mmap=True)))
-    assert np.array_equal(np.concatenate([p.severity for p in parts]), whole.severity, equal_nan=True)
+    assert np.array_equal(
+        np.concatenate([p.severity for p in parts]), whole.severity, equal_nan=True
+    )
     incidents = [incident for part in parts for incident in part.incidents]
     assert final(incidents) == final(whole.incidents)
     assert sum(incident.is_new for incident in incidents) == len(whole.incidents)
@@ -53,7 +55,9 @@ def test_a_long_table_may_come_a_reading_at_a_time(eventful):
 
 
 def test_state_is_small_and_does_not_grow(tmp_path):
-    data = fx.datasets.make_fleet(n_hosts=2, n_days=60, n_features=20, step_seconds=3600).to_pandas()
+    data = fx.datasets.make_fleet(
+        n_hosts=2, n_days=60, n_features=20, step_seconds=3600
+    ).to_pandas()
     monitor, sizes = fx.Monitor().fit(data[:500]), []
     for rows in (data[500:600], data[600:]):
         monitor.watch(rows)

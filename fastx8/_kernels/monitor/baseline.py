@@ -26,6 +26,8 @@ _FLOOR = 0.03  # the least standard deviation, as a share of that of the raw met
 WARM_UP_SLOTS = 3
 _STREAK = 3  # days in a row after which a slot's new value is taken whole
 _SHIFT_SECONDS, _SHIFT_SLOTS = 6 * HOUR, 4
+# A metric with a cycle is down below this share of its forecast, and that is accepted later.
+_DOWN, _DOWN_SECONDS = 0.1, 2 * DAY
 _MEMORY_OF_SHIFT = 7 * DAY
 
 
@@ -33,6 +35,12 @@ _MEMORY_OF_SHIFT = 7 * DAY
 def shift_seconds(host: Any) -> float:
     """How long a change must last to be accepted."""
     return max(_SHIFT_SECONDS, _SHIFT_SLOTS * host.slot_seconds)
+
+
+@inline
+def _variance(m: Any) -> float:
+    # The tiny terms give a constant metric a scale, just above rounding errors.
+    return m.variance + _FLOOR**2 * m.total_variance + 1e-14 * m.level**2 + 1e-60
 
 
 @inline
@@ -60,8 +68,7 @@ def forecast(host: Any, metrics: np.ndarray, daily: np.ndarray) -> None:
     into_hour = (host.slot % slots_an_hour + 0.5) / slots_an_hour - 0.5
     for j in range(len(metrics)):
         m = metrics[j]
-        # The tiny terms give a constant metric a scale, just above rounding errors.
-        variance = m.variance + _FLOOR**2 * m.total_variance + 1e-14 * m.level**2 + 1e-60
+        variance = _variance(m)
         own, slope = float(daily[slot, j]), 0.0
         if own == own:  # an unseen slot goes on from the last one
             m.cycle = own
@@ -104,19 +111,23 @@ def _accept_shift(m: Any, daily: np.ndarray, j: int, now: float) -> None:
     e, x = m.away_e / n, m.away_x / n
     ee, ex, xx = m.away_ee / n - e * e, m.away_ex / n - e * x, m.away_xx / n - x * x
     scale, error = (m.level + x) / (m.level + e), xx - 2 * ex + ee
-    if 0.1 < scale < 10 and xx - 2 * scale * ex + scale**2 * ee < 0.8 * error:
+    if abs(scale) < _DOWN and m.total_variance > CLIP**2 * m.variance:
+        if m.away_seconds < _DOWN_SECONDS:
+            return
+        scale = max(scale, 1e-3)
+    if 0 < scale < 10 and xx - 2 * scale * ex + scale**2 * ee < 0.8 * error:
         error = xx - 2 * scale * ex + scale**2 * ee
     else:
         scale = 1.0
     if now > m.former_until:
-        m.former_level, m.former_scale = m.level, 1.0
+        m.former_level, m.former_variance, m.former_scale = m.level, _variance(m), 1.0
     m.former_until = now + _MEMORY_OF_SHIFT
     m.former_scale /= scale
     _rescale(m, daily, j, scale)
     m.level += x - scale * e
     m.mean += x - e
-    if error > CLIP**2 * m.variance and abs(x - e) < math.sqrt(error):  # it is the noise that grew
-        m.variance = error / 2
+    if error > CLIP**2 * max(m.variance, scale**2 * ee):  # the noise has grown
+        m.variance = error
     _end_excursion(m)
 
 
@@ -124,9 +135,10 @@ def _accept_shift(m: Any, daily: np.ndarray, j: int, now: float) -> None:
 def undo_shift_if_over(m: Any, daily: np.ndarray, j: int, value: float) -> None:
     """Go back to the baseline from before a shift if `value` fits it, as after a long outage."""
     former = m.center + m.former_level - m.level + (m.former_scale - 1) * m.cycle
-    distance = abs(value - former) * m.inverse_sd / m.former_scale
-    if distance < CLIP and 2 * CLIP < abs(former - m.center) * m.inverse_sd:
+    sd = math.sqrt(m.former_variance)
+    if abs(value - former) < CLIP * sd < abs(former - m.center) / 2:
         _rescale(m, daily, j, m.former_scale)
+        m.variance, m.inverse_sd = m.former_variance, 1 / sd
         m.mean += m.former_level - m.level
         m.center, m.level, m.former_until = former, m.former_level, 0.0
         m.slot_n = m.slot_sum = m.slot_clipped = m.slot_squares = m.smooth = 0.0

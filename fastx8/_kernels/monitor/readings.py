@@ -47,6 +47,9 @@ def fault_of(m: Any, host: Any, time: float, accepted_after: float) -> int:
         return LOST
     if m.seen_at > m.changed_at and m.change_share > _LIVELY:
         allowed = max(patience(m.longest_run), _LEAST_RUN, _LEAST_ROWS * host.usual_gap)
-        if 0 < m.seen_at - m.changed_at - allowed and time - m.changed_at - allowed <= accepted_after:
+        if (
+            m.seen_at - m.changed_at - allowed > 0
+            and time - m.changed_at - allowed <= accepted_after
+        ):
             return STUCK
     return ANOMALY

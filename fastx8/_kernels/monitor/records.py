@@ -51,7 +51,8 @@ METRIC = _record(
     # Readings: see readings.py.
     "reading seen_at longest_gap changed_at longest_run change_share is_counter n_values "
     # The baseline: see baseline.py.
-    "level variance mean total_variance n_slots cycle former_level former_scale former_until "
+    "level variance mean total_variance n_slots cycle "
+    "former_level former_variance former_scale former_until "
     # An excursion from the baseline: its length, and sums of forecasts e and values x.
     "away_seconds away_n away_e away_x away_ee away_ex away_xx "
     # The weekly cycle at the last, this and the next hour: see weekly.py.
