@@ -126,7 +126,7 @@ def _accept_shift(m: Any, daily: np.ndarray, j: int, now: float) -> None:
     _rescale(m, daily, j, scale)
     m.level += x - scale * e
     m.mean += x - e
-    if error > CLIP**2 * max(m.variance, scale**2 * ee):  # the noise has grown
+    if error > max(CLIP**2 * max(m.variance, scale**2 * ee), (x - e) ** 2):  # the noise has grown
         m.variance = error
     _end_excursion(m)
 
@@ -148,17 +148,18 @@ def undo_shift_if_over(m: Any, daily: np.ndarray, j: int, value: float) -> None:
 @inline
 def _is_away(m: Any, host: Any, residual: float, is_far: bool) -> bool:
     """Follow an excursion. Usual slots within it count against it, and do not end it at once."""
-    if is_far:
-        e = m.center - m.level
-        x = e + residual
-        m.away_seconds += host.slot_seconds
-        m.away_n, m.away_e, m.away_x = m.away_n + 1, m.away_e + e, m.away_x + x
-        m.away_ee, m.away_ex, m.away_xx = m.away_ee + e * e, m.away_ex + e * x, m.away_xx + x * x
-    elif m.away_seconds:
+    if not is_far:
         m.away_seconds -= max(3 * host.slot_seconds, m.away_seconds / 4)
         if m.away_seconds <= 0:
             _end_excursion(m)
-    return is_far and m.away_n > 3
+        return False
+    m.away_seconds += host.slot_seconds
+    if m.away_seconds > shift_seconds(host) / 4:  # by now the change has settled
+        e = m.center - m.level
+        x = e + residual
+        m.away_n, m.away_e, m.away_x = m.away_n + 1, m.away_e + e, m.away_x + x
+        m.away_ee, m.away_ex, m.away_xx = m.away_ee + e * e, m.away_ex + e * x, m.away_xx + x * x
+    return m.away_seconds > 3 * host.slot_seconds
 
 
 @helper
