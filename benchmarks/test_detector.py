@@ -184,13 +184,16 @@ def test_adbench_with_no_labels(case, small, data_dir, title, floor):
 @pytest.mark.parametrize("title", WAYS)
 @pytest.mark.parametrize("share", [0.01, 0.001])
 def test_adbench_false_alarms(case, small, data_dir, title, share):
-    """Bounds apply where the rows suffice: where 10 of the training rows would be flagged."""
+    """Bounds apply where the rows suffice: where 10 of the training rows would be flagged.
+
+    At 0.1% there is no lower one, since a single repeated row can make up more than that.
+    """
     tables = adbench(data_dir, small)
     work = f"{title}, % of each ADBench table's new normal rows flagged at {share:.1%}"
     detectors = case.once(work, lambda: [WAYS[title](train) for train, _, _ in tables.values()])
     for (name, (train, X, y)), detector in zip(tables.items(), detectors, strict=True):
         flags = detector.set_threshold(contamination=share).is_anomaly(X[y == 0])
-        bounds = (50 * share, 200 * share) if share * len(train) >= 10 else ()
+        bounds = (0.5 if share == 0.01 else None, 200 * share) if share * len(train) >= 10 else ()
         case.figure(f"{name} ({len(train):,} rows)", 100 * flags.mean(), *bounds)
 
 

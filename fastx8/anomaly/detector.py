@@ -77,7 +77,7 @@ class GaussianDetector(Estimator):
     pooling : float
         Each component of a mixture counts this many more rows with the average covariance of all
         the components, which steadies the small ones.
-    max_iter : int
+    n_iter : int
         The most steps of EM.
 
     Attributes
@@ -112,7 +112,7 @@ class GaussianDetector(Estimator):
         n_threads: int | None = None,
         marginals: str = "auto",
         pooling: float = 0.0,
-        max_iter: int = 100,
+        n_iter: int = 100,
     ) -> None:
         self.covariance = covariance
         self.n_components = n_components
@@ -123,7 +123,7 @@ class GaussianDetector(Estimator):
         self.n_threads = n_threads
         self.marginals = marginals
         self.pooling = pooling
-        self.max_iter = max_iter
+        self.n_iter = n_iter
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is normal, and set the threshold from `contamination`.
@@ -441,7 +441,7 @@ class GaussianDetector(Estimator):
             check_seed(self.random_state),
             check_choice("marginals", self.marginals, ("auto", "gaussian")) == "gaussian",
             check_number("pooling", self.pooling, 0, 1e9),
-            check_integer("max_iter", self.max_iter),
+            check_integer("n_iter", self.n_iter),
         )
 
     def _threads(self) -> thread_limit:

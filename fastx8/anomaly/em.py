@@ -110,7 +110,7 @@ class Fitter:
     ) -> Mixture:
         """EM. With `trim`, each step leaves out the rows that are then the least likely."""
         likelihood = -np.inf
-        for _ in range(n_steps or self.settings.max_iter):
+        for _ in range(n_steps or self.settings.n_iter):
             cutoff = mixture.top - self._spread(mixture).exceeded_by(trim) if trim else -np.inf
             moments = self._step(mixture, cutoff)
             before, mixture = mixture, self.mixture_of(moments if past is None else past + moments)
@@ -149,7 +149,7 @@ class Fitter:
             starts.append(self.mixture_of(groups.as_full() if settings.full else groups))
         on_sample = replace(self, source=MetricRows(sample))
         if len(starts) > 1:
-            n_steps = min(_TRIAL_STEPS, settings.max_iter)
+            n_steps = min(_TRIAL_STEPS, settings.n_iter)
             starts = [on_sample._improve(start, n_steps=n_steps) for start in starts]
         best = max(starts, key=lambda start: start.moments.log_likelihood)
         return on_sample._improve(best) if size < source.n_rows else best

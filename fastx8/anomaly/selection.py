@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastx8._base.checks import check_threads
 from fastx8._base.progress import steps_with_progress
 from fastx8._kernels.anomaly.chunks import row_cost
+from fastx8._kernels.runtime import thread_limit
 from fastx8.anomaly.calibration import HELD_OUT_ROWS, spread_of, without_incidents
 from fastx8.anomaly.categories import Categories
 from fastx8.anomaly.detector import GaussianDetector
@@ -24,6 +26,8 @@ from fastx8.anomaly.thresholds import threshold_curve
 from fastx8.textbook import check_size
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**24
+# Threads would save so small a table a tenth of a second, and take seconds more to compile.
+_SMALL_CELLS = 20_000
 _SIZES = (1, 2, 4, 8, 16, 32, 64)
 # Tuned on ADBench. Further steps of EM raise the likelihood, and find no more anomalies.
 _ROWS_PER_COMPONENT, _EM_STEPS = 10, 3
@@ -90,9 +94,11 @@ def select_detector(
     if contamination is not None:
         detector.contamination = contamination
     detector._settings()
-    with detector._threads():
-        source = X if isinstance(X, RowSource) else MetricRows.for_fitting(X)
-        check_size(source.n_rows, source.n_features, full=False)
+    check_threads(n_threads)
+    source = X if isinstance(X, RowSource) else MetricRows.for_fitting(X)
+    check_size(source.n_rows, source.n_features, full=False)
+    is_small = source.n_rows * source.n_features < _SMALL_CELLS
+    with thread_limit(1 if is_small else n_threads):
         sample, others = _split(source)
         if y_val is None:
             fit = _fit(source, sample, others, _settings_of(detector, _kind_for(sample)))
@@ -109,8 +115,8 @@ def select_detector(
 def _settings_of(detector: GaussianDetector, kind: dict[str, Any]) -> DetectorSettings:
     """Make the detector this kind. Trimming, and gaps in one Gaussian, need EM to converge."""
     is_quick = kind["n_components"] > 1 and not detector.trim
-    max_iter = _EM_STEPS if is_quick else GaussianDetector().max_iter
-    return detector.set_params(**kind, max_iter=max_iter)._settings()
+    n_iter = _EM_STEPS if is_quick else GaussianDetector().n_iter
+    return detector.set_params(**kind, n_iter=n_iter)._settings()
 
 
 def _split(source: RowSource) -> tuple[MetricRows, MetricRows | None]:

@@ -14,4 +14,4 @@ class DetectorSettings:
     seed: int
     plain: bool  # whether columns are taken as they are, and categories ignored
     pooling: float
-    max_iter: int
+    n_iter: int

@@ -8,14 +8,7 @@ from numpy.typing import ArrayLike
 from fastx8._base.checks import check_integer
 from fastx8._kernels.anomaly.counting import count_below, least_above
 from fastx8.anomaly.labels import anomaly_mask, as_column, check_both_kinds
-from fastx8.anomaly.search import (
-    Goal,
-    LabelledScores,
-    Threshold,
-    midway,
-    quality,
-    search,
-)
+from fastx8.anomaly.search import Goal, LabelledScores, Threshold, midway, quality, search
 
 MAX_STEPS = 1_000_000
 

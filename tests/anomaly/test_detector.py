@@ -217,7 +217,7 @@ def test_any_array_gives_an_answer_or_a_value_error(kind, X, trim):
         ({"n_threads": 0}, "n_threads"),
         ({"shrinkage": -1}, "shrinkage"),
         ({"pooling": "yes"}, "pooling must be a number"),
-        ({"max_iter": 2.5}, "max_iter must be an integer"),
+        ({"n_iter": 2.5}, "n_iter must be an integer"),
         ({"marginals": True}, "marginals must be one of"),
     ],
 )

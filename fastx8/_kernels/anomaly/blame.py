@@ -243,7 +243,7 @@ def _blame_task(
     first, end = task_rows(chunk[2:], task, n_tasks)
     for start in range(first, end, size):
         count = min(size, end - start)
-        load_block(chunk, start, count, block, False)
+        load_block(chunk, start, count, block)
         apply_steps(block, count, steps)
         for component in range(len(peaks)):
             own, logs = work[component], joint[component]

@@ -24,12 +24,6 @@ from fastx8._kernels.runtime.vectors import (
     store,
 )
 
-# Memory to prefetch: the first position, and the number, stride and length of contiguous runs.
-Runs = tuple[int, int, int, int]
-NO_RUNS = (0, 0, 0, 0)
-# From this many features, a full covariance's arithmetic lasts long enough to hide a load.
-_LONG_WORK_FEATURES = 32
-
 # Rows that are worked on at once. Three registers hide the latency of a multiply-add.
 GROUP = 3 * LANES64
 
@@ -91,27 +85,7 @@ def _fetch_square(flat: np.ndarray, position: int) -> None:
 
 
 @inline
-def _runs(strides: Strides, start: int, size: int) -> Runs:
-    """The contiguous runs of `size` rows from `start`."""
-    _, n_features, row_stride, feature_stride = strides
-    if row_stride == 1:
-        return start, n_features, feature_stride, size
-    return start * row_stride, size if feature_stride == 1 else 0, row_stride, n_features
-
-
-@inline
-def fetch_run(flat: np.ndarray, runs: Runs, index: int) -> None:
-    """Prefetch one run. Long arithmetic calls this as it goes, which hides the next load."""
-    origin, n_runs, stride, length = runs
-    if index < n_runs:
-        for place in range(origin + index * stride, origin + index * stride + length, 8):
-            prefetch(flat, place)
-
-
-@inline
-def _load(
-    flat: np.ndarray, strides: Strides, start: int, count: int, block: np.ndarray, read_ahead: bool
-) -> bool:
+def _load(flat: np.ndarray, strides: Strides, start: int, count: int, block: np.ndarray) -> bool:
     _, n_features, row_stride, feature_stride = strides
     size, origin, done = block.shape[1], start * row_stride, 0
     sums = splat(0.0, LANES64)
@@ -120,9 +94,8 @@ def _load(
         for feature in range(n_features):
             column = origin + feature * feature_stride
             for row in range(0, whole, GROUP):
-                if read_ahead:
-                    for line in range(0, GROUP, 8):
-                        prefetch(flat, column + row + size + line)
+                for line in range(0, GROUP, 8):
+                    prefetch(flat, column + row + size + line)
                 part = splat(0.0, LANES64)
                 for side in range(0, GROUP, LANES64):
                     values = convert(load(flat, column + row + side, LANES64), np.float64)
@@ -143,8 +116,7 @@ def _load(
         while done + LANES64 <= count and origin + done * row_stride + extent <= len(flat):
             corner = origin + done * row_stride
             for feature in range(0, n_features, LANES64):
-                if read_ahead:
-                    _fetch_square(flat, corner + ahead + feature * LANES64)
+                _fetch_square(flat, corner + ahead + feature * LANES64)
                 square = transpose(load_tile(flat, corner + feature, row_stride, like))
                 part = splat(0.0, LANES64)
                 for side in range(LANES64):
@@ -168,21 +140,15 @@ def _load(
 
 
 @inline
-def load_block(
-    chunk: Chunk, start: int, count: int, block: np.ndarray, full: bool
-) -> tuple[bool, Runs]:
-    """Load `count` rows from `start`, and zeros up to a whole group.
+def load_block(chunk: Chunk, start: int, count: int, block: np.ndarray) -> bool:
+    """Load `count` rows from `start`, and zeros up to a whole group, and prefetch later rows.
 
     Returns whether they may hold a NaN, which is never missed and seldom seen where there is none.
-    Later rows are prefetched meanwhile. Under a wide `full` covariance they are returned as runs
-    instead, which the caller passes to `fetch_run` during its arithmetic.
     """
     doubles, singles, strides = chunk[0], chunk[1], chunk[2:]
     if len(singles):
-        return _load(singles, strides, start, count, block, True), NO_RUNS
-    long_work = full and strides[1] >= _LONG_WORK_FEATURES
-    runs = _runs(strides, start + count, count) if long_work else NO_RUNS
-    return _load(doubles, strides, start, count, block, not long_work), runs
+        return _load(singles, strides, start, count, block)
+    return _load(doubles, strides, start, count, block)
 
 
 @inline

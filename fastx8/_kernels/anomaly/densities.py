@@ -43,7 +43,7 @@ def _cell_task(
     first, end = task_rows(chunk[2:], task, n_tasks)
     for start in range(first, end, block.shape[1]):
         count = min(block.shape[1], end - start)
-        load_block(chunk, start, count, block, False)
+        load_block(chunk, start, count, block)
         for feature in range(len(out)):
             for row in range(0, count, GROUP):
                 z = z_scores(block, terms, feature, row)

@@ -11,11 +11,8 @@ import numpy as np
 from fastx8._kernels.anomaly.blocks import (
     BLOCK_CELLS,
     GROUP,
-    NO_RUNS,
-    Runs,
     centre,
     count_tasks,
-    fetch_run,
     in_parts,
     load_block,
     new_block,
@@ -134,19 +131,11 @@ def _gappy_diagonal_logs(
 
 @inline
 def _subtract_distances(
-    centred: np.ndarray,
-    count: int,
-    whitener: np.ndarray,
-    logs: np.ndarray,
-    flat: np.ndarray,
-    runs: Runs,
+    centred: np.ndarray, count: int, whitener: np.ndarray, logs: np.ndarray
 ) -> None:
-    n_tiles = 0
     for strip in range(len(whitener) - 1, -1, -1):
         depth = min((strip + 1) * STRIP, whitener.shape[1])
         for row in range(0, count, GROUP):
-            fetch_run(flat, runs, n_tiles)
-            n_tiles += 1
             a, b, c, d = strip_product(whitener[strip], depth, centred, row)
             squares = fma(a, a, b * b) + fma(c, c, d * d)
             store(logs, row, fma(squares, -0.5, load(logs, row, GROUP)))
@@ -194,8 +183,6 @@ def score_block(
     strips: np.ndarray | None,
     gap_tables: np.ndarray,
     gaps: Gaps,
-    flat: np.ndarray,
-    runs: Runs,
 ) -> None:
     """Fill the shares and results of a loaded block. If it is gappy, PRESENT must be filled."""
     for component in range(len(peaks)):
@@ -217,8 +204,7 @@ def score_block(
                         fill_gaps(scratch.centred, row, gap_tables, component, gaps)
                         logs[row] -= gaps.terms[0]
                         offsets[row] = gaps.terms[0] - gaps.terms[1] / 2
-            _subtract_distances(scratch.centred, count, strips[component], logs, flat, runs)
-            runs = NO_RUNS
+            _subtract_distances(scratch.centred, count, strips[component], logs)
     _mix(scratch, count, gappy)
 
 
@@ -236,7 +222,7 @@ def _score_task(
     n_tasks: int,
 ) -> bool:
     """Score one task's rows. Returns False, unfinished, if it needs gap tables and has none."""
-    flat, strides = chunk[0], chunk[2:]
+    strides = chunk[2:]
     n_features, full = strides[1], strips is not None
     # Enough rows to reuse a whitener, and within the L2 cache; or long runs of each column.
     rows = (48 if n_features <= 640 else 24) if full else 96 if strides[2] == 1 else GROUP
@@ -248,13 +234,13 @@ def _score_task(
     first, end = task_rows(strides, task, n_tasks)
     for start in range(first, end, block.shape[1]):
         count = min(block.shape[1], end - start)
-        gappy, runs = load_block(chunk, start, count, block, full)
+        gappy = load_block(chunk, start, count, block)
         gappy |= apply_steps(block, count, steps)
         if gappy:
             if full and len(gap_tables) == 0:
                 return False
             count_present(block, n_features, count, scratch.results[PRESENT])
-        score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps, flat, runs)
+        score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps)
         if not as_logs:
             for row in range(0, count, GROUP):
                 store(scores, row, exp(load(scores, row, GROUP)))

@@ -12,10 +12,7 @@ import numpy as np
 from fastx8._kernels.anomaly.blocks import (
     BLOCK_CELLS,
     GROUP,
-    NO_RUNS,
-    Runs,
     centre,
-    fetch_run,
     in_parts,
     load_block,
     new_block,
@@ -107,26 +104,17 @@ def _add_totals(products: np.ndarray, place: int, sums: Any) -> None:
 
 
 @inline
-def _add_products(
-    columns: np.ndarray,
-    n_columns: int,
-    count: int,
-    products: np.ndarray,
-    flat: np.ndarray,
-    runs: Runs,
-) -> None:
+def _add_products(columns: np.ndarray, n_columns: int, count: int, products: np.ndarray) -> None:
     """Add the lower triangle of columns @ columns.T, and some cells beside it.
 
     The last column holds the roots of the weights, so its products are the plain sums.
     """
     size, width = columns.shape[1], products.shape[1]
-    zeros, n_tiles = repeat(splat(0.0, LANES64), 3), 0
+    zeros = repeat(splat(0.0, LANES64), 3)
     # A band of columns stays in cache while all later ones pass by.
     for band in range(0, n_columns, _BAND):
         for i in range(band, n_columns, 4):
             for j in range(band, min(i + 4, n_columns, band + _BAND), 3):
-                fetch_run(flat, runs, n_tiles)
-                n_tiles += 1
                 a = b = c = d = zeros
                 for row in range(0, count, LANES64):
                     right = load_tile(columns, j * size + row, size, zeros)
@@ -213,7 +201,7 @@ def _sum_task(
     log_likelihoods: np.ndarray,
     task: int,
 ) -> bool:
-    flat, strides = chunk[0], chunk[2:]
+    strides = chunk[2:]
     n_features, full = strides[1], products is not None
     block = new_block(strides, BLOCK_CELLS, 216 if full else 96, PADDING)
     scratch = new_scratch(block, len(terms), n_features + PADDING if full else 0)
@@ -224,7 +212,7 @@ def _sum_task(
     first, end = task_rows(strides, task, len(log_likelihoods))
     for start in range(first, end, block.shape[1]):
         count = min(block.shape[1], end - start)
-        gappy, runs = load_block(chunk, start, count, block, full)
+        gappy = load_block(chunk, start, count, block)
         gappy |= apply_steps(block, count, steps)
         if gappy:
             if full and len(gap_tables) == 0:
@@ -240,7 +228,7 @@ def _sum_task(
                 centre(block, terms[0, MEAN], count, block)
                 for row in range(round_up(count, GROUP)):
                     put(block[n_features], row, 1.0 if row < count else 0.0)
-                _add_products(block, n_features + 1, count, products[task, 0], flat, runs)
+                _add_products(block, n_features + 1, count, products[task, 0])
             if squares is not None:
                 if gappy:
                     for row in range(0, count, GROUP):
@@ -250,7 +238,7 @@ def _sum_task(
                 else:
                     _add_plain_squares(block, count, terms[0, MEAN], squares[task, 0])
         if peaks is not None:  # Numba compiles only one of the two branches that test for None
-            score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps, flat, runs)
+            score_block(scratch, count, gappy, terms, peaks, strips, gap_tables, gaps)
             log_likelihoods[task] += _drop_rows(scratch, count, cutoff)
             for component in range(len(terms)):
                 mean, weights = terms[component, MEAN], scratch.shares[component]
@@ -260,7 +248,7 @@ def _sum_task(
                     sums = products[task, component]
                     kept = _gather(scratch, count, gappy, mean, component, gap_tables, gaps, sums)
                     if kept:
-                        _add_products(centred, n_features + 1, kept, sums, flat, NO_RUNS)
+                        _add_products(centred, n_features + 1, kept, sums)
     return True
 
 
