@@ -21,10 +21,8 @@ def listed_ids(ids: Any, name: str) -> np.ndarray:
     """One id, or any iterable of them, as an array."""
     if is_one_id(ids):
         ids = [ids]
-    elif isinstance(ids, Mapping):
-        raise TypeError(f"{name} must be a sequence of ids here; got a mapping")
     elif not isinstance(ids, list) and (
-        isinstance(ids, Set | Iterator) or not hasattr(ids, "__len__")
+        isinstance(ids, Set | Iterator | Mapping) or not hasattr(ids, "__len__")
     ):
         ids = list(ids)
     return as_ids(ids, name)
@@ -63,6 +61,8 @@ class ItemFilter:
         categories: Mapping[Any, Hashable] | None = None,
         per_category: int | None = None,
     ) -> None:
+        if isinstance(among, Mapping) or isinstance(exclude, Mapping):
+            raise TypeError("among and exclude must be sequences of items here; got a mapping")
         self._among = None if among is None else listed_ids(among, "among").copy()
         self._exclude = listed_ids([] if exclude is None else exclude, "exclude").copy()
         if (categories is None) != (per_category is None):

@@ -68,20 +68,9 @@ class Request:
             raise TypeError(f"item_filter must be an ItemFilter; got {type(item_filter).__name__}")
         self.unknown_items: dict[Any, None] = {}
         self.candidates: dict[Any, np.ndarray] | None = None
-        self.excluded, self.excluded_by_user = _NO_ITEMS, {}
-        mask = None
-        if isinstance(among, Mapping):
-            self.candidates = self._by_user(among, "among")
-        elif among is not None:
-            mask = np.zeros(len(model.indexes[ITEMS]), bool)
-            mask[self._known(among, "among")] = True
-        if isinstance(exclude, Mapping):
-            self.excluded_by_user = self._by_user(exclude, "exclude")
-        elif exclude is not None:
-            self.excluded = self._known(exclude, "exclude")
-        if self.excluded.size > _FEW_EXCLUDED:
-            mask = np.ones(len(model.indexes[ITEMS]), bool) if mask is None else mask
-            mask[self.excluded], self.excluded = False, _NO_ITEMS
+        self.excluded = _NO_ITEMS
+        self.excluded_by_user: dict[Any, np.ndarray] = {}
+        mask = None if among is None and exclude is None else self._narrow(among, exclude)
         min_ratings = check_integer("min_ratings", min_ratings, low=0)
         self.shelf = shelves.get(
             item_filter, min_ratings, check_number("niche", niche, -1, 1), mask
@@ -89,6 +78,23 @@ class Request:
         self.n = min(check_integer("n", n), self.shelf.room)
         if self.candidates is not None:
             self.n = min(self.n, max(map(len, self.candidates.values()), default=0))
+
+    def _narrow(self, among: Any, exclude: Any) -> np.ndarray | None:
+        """Note what holds user by user, and return any mask of the items that everyone may get."""
+        mask, n_items = None, len(self.model.indexes[ITEMS])
+        if isinstance(among, Mapping):
+            self.candidates = self._by_user(among, "among")
+        elif among is not None:
+            mask = np.zeros(n_items, bool)
+            mask[self._known(among, "among")] = True
+        if isinstance(exclude, Mapping):
+            self.excluded_by_user = self._by_user(exclude, "exclude")
+        elif exclude is not None:
+            self.excluded = self._known(exclude, "exclude")
+        if self.excluded.size > _FEW_EXCLUDED:
+            mask = np.ones(n_items, bool) if mask is None else mask
+            mask[self.excluded], self.excluded = False, _NO_ITEMS
+        return mask
 
     def _codes(self, items: np.ndarray) -> np.ndarray:
         codes = self.model.indexes[ITEMS].find(items)
@@ -229,6 +235,6 @@ def find_users(index: IdIndex, users: Any, among: Any = None) -> tuple[np.ndarra
         users = list(among)
     if users is None:
         return index.ids, np.arange(len(index), dtype=np.int32)
-    ids = listed_ids(users.keys() if isinstance(users, Mapping) else users, "users")
+    ids = listed_ids(users, "users")
     codes = index.find(ids)
     return ids.astype(index.ids.dtype, copy=False), codes

@@ -55,7 +55,7 @@ class RatingModel:
         predicted = predict_pairs(*vectors, user_codes, item_codes, self.scale)
         if users is None:
             are_unseen = self._is_unseen(USERS, user_codes), self._is_unseen(ITEMS, item_codes)
-            unseen = np.flatnonzero(are_unseen[USERS] | are_unseen[ITEMS])
+            unseen = (are_unseen[USERS] | are_unseen[ITEMS]).nonzero()[0]
             for start in range(0, unseen.size, _BATCH):
                 rows = unseen[start : start + _BATCH]
                 predicted[rows] = self._predict_unseen(user_codes[rows], item_codes[rows])

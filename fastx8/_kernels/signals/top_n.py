@@ -208,7 +208,13 @@ def _follow_links(
 ) -> None:
     """Add the user's links to `sums`, by slot, and mark the runs of slots that they reach."""
     last, slots, n_dense = queries.offsets[user + 1], catalogue.slots, len(catalogue.norms)
-    for part in range(len(queries.weights) - n_dense):
+    # A long history reaches nearly every run, so marking them one by one would only cost time.
+    n_runs, n_sparse = sums.size // _RUN, len(queries.weights) - n_dense
+    marks_all = (last - queries.offsets[user]) * n_sparse * 32 > n_runs
+    if marks_all:
+        for run in range(n_runs):
+            marks[run] = 1
+    for part in range(n_sparse):
         offsets, items = parts.link_offsets[part], parts.link_items[part]
         values, weights = parts.link_values[part], queries.weights[n_dense + part]
         for entry in range(queries.offsets[user], last):
@@ -219,10 +225,12 @@ def _follow_links(
                 for link in range(at(offsets, upcoming), at(offsets, upcoming + 1), 16):
                     prefetch(items, link)
                     prefetch(values, link)
-            if weight != 0:
-                for link in range(at(offsets, source), at(offsets, source + 1)):
-                    slot = np.uint64(np.uint32(at(slots, np.uint32(at(items, link)))))
-                    sums[slot] += weight * at(values, link)
+            if weight == 0:
+                continue
+            for link in range(at(offsets, source), at(offsets, source + 1)):
+                slot = np.uint64(np.uint32(at(slots, np.uint32(at(items, link)))))
+                sums[slot] += weight * at(values, link)
+                if not marks_all:
                     marks[slot // np.uint64(_RUN)] = 1
 
 

@@ -21,6 +21,9 @@ from fastx8.recommend.signals.base import (
 )
 from fastx8.recommend.signals.history import History, ticks
 
+# A bound from the norms of summed vectors lies about this many times above their best score.
+# Measured on the 10M generated ratings.
+_LOOSENESS = 6
 _NO_TIMES = read_only(np.zeros(0, np.int64))
 
 
@@ -95,7 +98,8 @@ class Blend:
         promise = self.biases.copy()
         for name, signal in self.dense.items():
             lengths = signal.norms * signal.scales
-            promise += self._shares[name] * lengths / max(lengths.max(), 1e-30)
+            looseness = 1 if isinstance(signal, ItemFactors) else _LOOSENESS
+            promise += looseness * self._shares[name] * lengths / max(lengths.max(), 1e-30)
         return read_only(np.argsort(-promise, kind="stable").astype(np.int32))
 
     def catalogue(

@@ -12,20 +12,22 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 # A block that is one of several keeps this many times more partners than are wanted in the end,
-# since its own strongest are not quite everyone's.
-_MARGIN = 4
+# since its own strongest are not quite everyone's. With many entries an item, they nearly are.
+_MARGIN, _MARGIN_OF_LARGE, _MANY_ENTRIES = 4, 1.5, 64
 
 
 def to_scipy(rows: SparseRows, n_columns: int) -> "csr_array":
     from scipy.sparse import csr_array
 
     shape = rows.offsets.size - 1, n_columns
-    return csr_array((rows.values, rows.partners, rows.offsets), shape, copy=True)
+    # SciPy would widen the partners to the offsets' type.
+    offsets = rows.offsets.astype(np.int32) if rows.offsets[-1] < 2**30 else rows.offsets
+    return csr_array((rows.values, rows.partners, offsets), shape, copy=True)
 
 
 def from_scipy(matrix: "csr_array") -> SparseRows:
-    offsets, partners = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-    return SparseRows.of(offsets, partners, matrix.data.astype(np.float32))
+    offsets, partners = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    return SparseRows.of(offsets, partners, matrix.data.astype(np.float32, copy=False))
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,10 @@ class PairSums:
         taper: np.ndarray | None = None,
     ) -> "PairSums":
         """One block's `pair_sums`. `counts` are the items' users in all blocks."""
-        room = keep if block.partners.size == counts.sum() else _MARGIN * keep
+        room = keep
+        if block.partners.size < counts.sum():
+            is_large = block.partners.size > _MANY_ENTRIES * counts.size
+            room = int(keep * (_MARGIN_OF_LARGE if is_large else _MARGIN))
         return cls(pair_sums(block, worth, room, taper), worth, room)
 
     def __add__(self, other: "PairSums") -> "PairSums":
