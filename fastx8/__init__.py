@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use: a script pays only for the job it does, and `--help` for neither.
 _HOMES = {
@@ -28,6 +28,7 @@ _HOMES = {
     "read_items": "io",
     "read_ratings": "io",
     "read_table": "io",
+    "warm_up": "warm",
 }
 _SUBPACKAGES = ("datasets", "distributed", "metrics", "plot")
 
@@ -45,15 +46,16 @@ if TYPE_CHECKING:
     from fastx8.monitor import Monitor as Monitor
     from fastx8.recommend import *  # noqa: F403
     from fastx8.textbook import *  # noqa: F403
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"fastx8.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fastx8' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"fastx8.{_HOMES[name]}"), name)
-    return globals()[name]
+    from fastx8.warm import warm_up as warm_up
+else:
+    # Hidden from type checkers, which would take any misspelt name for `Any`.
+    def __getattr__(name: str) -> Any:
+        if name in _SUBPACKAGES:
+            return import_module(f"fastx8.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fastx8' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"fastx8.{_HOMES[name]}"), name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:

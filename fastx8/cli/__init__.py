@@ -10,8 +10,10 @@ from typing import Annotated, Any
 import typer
 
 from fastx8 import __version__
-from fastx8.cli import anomaly, ask, demo, evaluate, monitor, ratings, recommend
+from fastx8.cli import anomaly, ask, demo, evaluate, monitor, ratings, recommend, warm
 from fastx8.cli.command import as_command
+
+__all__ = ["main"]
 
 _OBJECTS_PER_COLLECTION = 500_000
 
@@ -29,7 +31,7 @@ def _group(description: str, **commands: Any) -> typer.Typer:
     return group
 
 
-app = _group("Fast anomaly detection and recommending.", demo=demo.demo)
+app = _group("Fast anomaly detection and recommending.", demo=demo.demo, warm=warm.warm)
 app.add_typer(
     _group("Watch hosts over time, and report incidents.", fit=monitor.fit, watch=monitor.watch),
     name="monitor",
