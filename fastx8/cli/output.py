@@ -136,7 +136,7 @@ class Destination:
             text.detach()
 
     def _write(self, batches: Iterable[dict[str, Any]], file: Any) -> None:
-        from fastx8.io.writing import write_batches
+        from fastx8.io import write_batches
 
         if self.format != Format.table:
             write_batches(

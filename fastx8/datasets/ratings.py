@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from fastx8._base.checks import check_integer, check_seed, require_memory
-from fastx8.inputs.ids import MAX_IDS
+from fastx8.inputs import MAX_IDS
 
 _N_FACTORS = 32
 _RATINGS_PER_BATCH = 2**14

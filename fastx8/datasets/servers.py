@@ -39,6 +39,21 @@ def make_server_metrics(
     In an anomalous row up to three metrics jump by 3 to 7 standard deviations. The seed changes
     the rows and not the server, so sets made with different seeds serve as training and test data.
 
+    Parameters
+    ----------
+    n_rows, n_features : int
+    anomaly_fraction : float
+        The share of rows that are anomalous.
+    random_state : int or None
+        The seed.
+
+    Returns
+    -------
+    GeneratedMetrics
+        The (n_rows, n_features) metrics, their (n_rows,) labels, and their names.
+
+    Examples
+    --------
     >>> X, y, names = make_server_metrics(n_rows=1000, n_features=2)
     >>> X.shape, int(y.sum()), names
     ((1000, 2), 20, ['latency_ms', 'throughput_mb_s'])

@@ -162,7 +162,16 @@ class Ratings(ByUser):
 
     @classmethod
     def from_interactions(cls, rows: Interactions) -> "Ratings":
-        """Build ratings from what `read_interactions` gave."""
+        """Build ratings from what `read_interactions` gave.
+
+        Parameters
+        ----------
+        rows : Interactions
+
+        Returns
+        -------
+        Ratings
+        """
         rows.check_not_all_skipped(cls.noun)
         (users, user_ids), (items, item_ids) = rows.users, rows.items
         ratings = cls.from_codes(

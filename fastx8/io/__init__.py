@@ -10,6 +10,7 @@ from fastx8.io.options import FileOptions
 from fastx8.io.ratings import read_ratings
 from fastx8.io.streams import LineParser
 from fastx8.io.table import read_labels, read_table, table_in
+from fastx8.io.writing import write_batches
 
 __all__ = [
     "FileOptions",
@@ -26,4 +27,5 @@ __all__ = [
     "read_ratings",
     "read_table",
     "table_in",
+    "write_batches",
 ]

@@ -1,5 +1,7 @@
 """Batches of results out as CSV, JSON or Parquet, with only one batch in memory."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Callable, Iterable
@@ -8,9 +10,8 @@ from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastx8._base.lazy import pa, pc
 from fastx8.inputs import from_numpy
 
 Batch = dict[str, np.ndarray]
