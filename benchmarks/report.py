@@ -1,6 +1,6 @@
-"""Merge a run into results.json, and write the docs' tables of figures from that.
+"""Merge runs into results.json, and write every table and chart of figures from that.
 
-python -m benchmarks.report [RUN.json]
+python -m benchmarks.report [RUN.json ...]
 """
 
 import ast
@@ -10,21 +10,14 @@ import sys
 from itertools import groupby
 from pathlib import Path
 
+from benchmarks import headlines
+from benchmarks.charts import draw_charts
+from benchmarks.wording import describe, duration, is_miss, table
+
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results.json"
+GRID = ROOT / "benchmarks" / "results.md"
 PAGE = ROOT / "docs" / "benchmarks.md"
-MARKER = "<!-- benchmarks/report.py writes everything below this line. -->\n"
-README = ROOT / "README.md"
-README_MARKERS = "<!-- benchmarks/report.py writes from here -->\n", "<!-- to here. -->"
-HEADLINES = (
-    "test_anomaly_textbook.py::test_log_density[2000000-11-",
-    "test_detector.py::test_full_scoring[2000000-11]",
-    "test_detector.py::test_select_detector",
-    "test_gradient.py::test_gradient_steps",
-    "test_training.py::test_default_solver[ex8 movies]",
-    "test_training.py::test_ten_million[sgd-",
-    "test_recommending.py::test_everyone",
-)
 
 
 def rows_of(run):
@@ -51,78 +44,46 @@ def current_tests():
     return [line for line in listing.stdout.splitlines() if "::" in line]
 
 
-def number(value):
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-
-
-def duration(seconds):
-    units = (("s", 1), ("ms", 1e-3), ("µs", 1e-6))
-    unit, scale = next((pair for pair in units if seconds >= pair[1]), units[-1])
-    return f"{number(float(f'{seconds / scale:.3g}'))} {unit}"
-
-
-def describe(figure, targets=True):
-    value, name = figure["value"], figure["name"]
-    if "by_size" in figure:
-        ratios = " / ".join(f"{ratio:.3g}" for ratio in figure["by_size"])
-        return f"{name}: {ratios}" + " (**loses**)" * (value < figure["at_least"])
-    if "peer_seconds" in figure:
-        ratio = number(float(f"{value:.3g}"))
-        text = f"**{ratio}×** {name.removeprefix('× ')}: {duration(figure['peer_seconds'])}"
-    else:
-        text = f"{name}: {number(value)}"
-    low, high = figure.get("at_least"), figure.get("at_most")
-    if targets and low is not None:
-        text += f" ({'at least' if value >= low else '**misses**'} {number(low)})"
-    if targets and high is not None:
-        text += f" ({'at most' if value <= high else '**exceeds**'} {number(high)})"
-    return text
-
-
 def is_speed_up(figure):
     return "peer_seconds" in figure or "by_size" in figure
 
 
-def section(file, title, rows):
-    machines = "; ".join(sorted({row["machine"] for row in rows}))
-    lines = [f"## {title}", "", f"`{file}` on {machines}.", ""]
-    lines += ["| Work | fastx8 | Speed-up over peers | Other figures |", "|---|--:|---|---|"]
-    for row in rows:
-        peers, others = (
-            "<br>".join(describe(f) for f in row["figures"] if is_speed_up(f) == is_peer)
-            for is_peer in (True, False)
-        )
-        cells = row["work"], duration(row["seconds"]), peers, others
-        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
-    return "\n" + "\n".join(lines) + "\n"
-
-
-def title_of(file):
-    """A benchmark file's docstring starts with its heading."""
+def section(file, rows):
+    """One benchmark file's table. Its docstring starts with the heading."""
     docstring = ast.get_docstring(ast.parse((ROOT / file).read_text(encoding="utf-8")))
-    return (docstring or file).partition("\n")[0].removesuffix(".")
+    title = (docstring or file).partition("\n")[0].removesuffix(".")
+    machines = "; ".join(sorted({row["machine"] for row in rows}))
+
+    def cells(row):
+        peers = [describe(figure) for figure in row["figures"] if is_speed_up(figure)]
+        others = [describe(figure) for figure in row["figures"] if not is_speed_up(figure)]
+        return row["work"], duration(row["seconds"]), "<br>".join(peers), "<br>".join(others)
+
+    header = ["Work", "fastx8", "Speed-up over peers", "Other figures"]
+    return f"\n## {title}\n\n`{file}` on {machines}.\n\n" + table(header, map(cells, rows))
 
 
-def tables(results):
+def grid(results):
     by_file = groupby(results, key=lambda test: test.partition("::")[0])
-    return "".join(
-        section(file, title_of(file), [results[test] for test in tests]) for file, tests in by_file
-    )
+    sections = (section(file, [results[test] for test in tests]) for file, tests in by_file)
+    intro = "`make bench` writes this file. [Benchmarks](../docs/benchmarks.md) has the method."
+    return f"# All benchmark results\n\n{intro}\n" + "".join(sections)
 
 
-def headlines(results):
-    """A few rows, each with its fastest peer and the first figure that has a target."""
-    rows = [row for part in HEADLINES for test, row in results.items() if part in test]
-    if not rows:
-        return ""
-    lines = ["", "| Work | fastx8 | Speed-up over the fastest peer | Result |", "|---|--:|---|---|"]
-    for row in rows:
-        peers = [figure for figure in row["figures"] if "peer_seconds" in figure]
-        bounded = [f for f in row["figures"] if f not in peers and {"at_least", "at_most"} & {*f}]
-        shown = sorted(peers, key=lambda figure: figure["value"])[:1], bounded[:1]
-        cells = ("".join(describe(figure, targets=False) for figure in part) for part in shown)
-        lines.append(f"| {row['work']} | {duration(row['seconds'])} | {' | '.join(cells)} |")
-    return "\n".join([*lines, "", f"Measured by `make bench` on {rows[0]['machine']}.", "", ""])
+def misses(results):
+    rows = [
+        (row["work"], "<br>".join(map(describe, missed)))
+        for row in results.values()
+        if (missed := list(filter(is_miss, row["figures"])))
+    ]
+    return table(["Work", "Figure and target"], rows)
+
+
+def fill(page, name, content):
+    """Replace what stands between a page's two comments of that name."""
+    start, end = f"<!-- {name}: written by benchmarks/report.py -->\n", f"<!-- end of {name} -->"
+    above, rest = page.read_text(encoding="utf-8").split(start)
+    page.write_text(f"{above}{start}\n{content}\n{rest[rest.index(end) :]}", encoding="utf-8")
 
 
 def main(runs):
@@ -132,13 +93,13 @@ def main(runs):
     results = {test: results[test] for test in current_tests() if test in results}
     rows = (f"{json.dumps(test)}: {json.dumps(row)}" for test, row in results.items())
     RESULTS.write_text("{\n" + ",\n".join(rows) + "\n}\n")
-    method = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
-    PAGE.write_text(method + MARKER + tables(results), encoding="utf-8")
-    start, end = README_MARKERS
-    above, _, rest = README.read_text(encoding="utf-8").partition(start)
-    README.write_text(
-        above + start + headlines(results) + rest[rest.index(end) :], encoding="utf-8"
-    )
+    GRID.write_text(grid(results), encoding="utf-8")
+    for job in headlines.JOBS:
+        fill(PAGE, job, headlines.by_set(results, job))
+    fill(PAGE, "speed", headlines.ranges(results, headlines.SPEED))
+    fill(PAGE, "misses", misses(results))
+    fill(ROOT / "README.md", "headlines", headlines.ranges(results, headlines.README))
+    draw_charts(results, PAGE.parent)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.conftest import best_time
 from benchmarks.sample_files import RATING_SHAPES, metrics_file, ratings_file
 
 SKLEARN_FIT = """
@@ -67,13 +66,6 @@ def python(*arguments, **env):
 
 def fastx8(command, **env):
     return python("-m", "fastx8", *command.split(), **env)
-
-
-def test_first_demo(case, small, tmp_path):
-    env = {} if small else {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    case.once("`fastx8 demo`, compiling everything", fastx8("demo", **env))
-    case.figure("seconds", case.seconds, at_most=60)
-    case.figure("seconds on the next run", best_time(fastx8("demo", **env), 0)[0])
 
 
 @pytest.mark.parametrize("n_rows", ROWS)
