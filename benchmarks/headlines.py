@@ -6,7 +6,7 @@ from benchmarks.wording import duration, number, table
 
 
 class Headline(NamedTuple):
-    """Results whose test has `part` in its name, where `$` is the end. `metric` is their accuracy."""
+    """Results with `part` in their test's name, whose end is `$`. `metric` is their accuracy."""
 
     title: str
     part: str

@@ -1,7 +1,6 @@
 """Small jobs that between them call every kernel that default settings can reach."""
 
 import tempfile
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +30,9 @@ def _detector() -> None:
 def _monitor() -> None:
     X = np.random.default_rng(0).normal(size=(3000, 2))
     times = np.datetime64("2024-01-01") + np.arange(len(X)) * np.timedelta64(5, "m")
-    for dtype, order in product((np.float32, np.float64), "CF"):
-        monitor = Monitor().fit(X.astype(dtype, order=order), times=times)
+    for rows in (X, X.astype(np.float32)):
+        monitor = Monitor().fit(rows, times=times)
+        Monitor().fit(np.asfortranarray(rows), times=times)
     monitor.watch(X, times=times + (times[-1] - times[0]), bands=True)
     monitor.set_alerts_per_day(1)
 
