@@ -1,11 +1,11 @@
 """Columns of categories. Each is scored by itself, by how rare its value is."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8.anomaly.rows import MetricRows
 from fastx8.inputs import Keys
 

@@ -5,11 +5,11 @@ Beyond the rows that were seen, the tail is a generalised Pareto distribution, a
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.anomaly.histogram import histogram
 
 # The tail's scale comes from this many of the farthest rows.

@@ -1,11 +1,11 @@
 """All that a detector has learned, as one value that never changes."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8.anomaly.calibration import as_if_left_out, calibrate, spread_of
 from fastx8.anomaly.distribution import ScoreDistribution
 from fastx8.anomaly.fitting import fit_model, update_model

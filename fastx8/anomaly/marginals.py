@@ -5,11 +5,11 @@ Lafferty and Wasserman, "The nonparanormal" (2009), and then back to its own mea
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.anomaly.columns import MAX_KNOTS, ColumnSteps, pack_steps
 from fastx8._kernels.anomaly.moments import plain_moments
 from fastx8.anomaly.mixture import in_exact_relation

@@ -1,11 +1,11 @@
 """A mixture of Gaussians, from moments. A single Gaussian is the mixture of one."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.anomaly.moments import Moments
 from fastx8._kernels.anomaly.parameters import PackedMixture
 

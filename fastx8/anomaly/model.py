@@ -1,10 +1,10 @@
 """A row's way to its score: its columns are mapped, the mixture scores it, its categories count."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.anomaly.blame import blame
 from fastx8._kernels.anomaly.columns import NO_STEPS, ColumnSteps, pack_steps
 from fastx8._kernels.anomaly.scoring import score

@@ -1,12 +1,12 @@
 """A summary of each column's distribution, small enough to save, that adds up over a stream."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.anomaly.columns import fences_only
 from fastx8._kernels.anomaly.moments import Moments, plain_moments
 

@@ -5,7 +5,7 @@ Each block is the result of a graph of pure tasks, so a lost worker's blocks are
 
 import os
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +13,7 @@ import dask.dataframe
 import numpy as np
 from distributed import Client, Future, get_client
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, group
 from fastx8.distributed.graphs import merged, shared, spread_over, task
 from fastx8.inputs import (

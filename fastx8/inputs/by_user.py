@@ -1,10 +1,10 @@
 """What ratings and events share: entries sorted by user and item, under the caller's own ids."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._base.checks import check_choice, check_integer, read_only
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, group, offsets_from
 from fastx8.inputs.ids import MAX_IDS, IdIndex, Keys

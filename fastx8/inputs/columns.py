@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._base.lazy import nw, pa
 from fastx8._base.pool import in_threads
 from fastx8.inputs.arrow import (

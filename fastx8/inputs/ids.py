@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._base.checks import read_only
 from fastx8._kernels.ratings.hashing import build_table, factorize, look_up
 from fastx8._kernels.ratings.texts import factorize_texts

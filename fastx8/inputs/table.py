@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._base.lazy import pa
 from fastx8.inputs.arrow import distinct, from_numpy
 from fastx8.inputs.ids import Keys

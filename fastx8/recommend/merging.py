@@ -4,10 +4,10 @@ Of two ratings for one pair, the later counts. The counts of events add up.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._base.checks import read_only
 from fastx8._kernels.ratings.grouping import SparseRows, count_keys, offsets_from, transpose
 from fastx8.inputs import MAX_MAGNITUDE, ByUser, Events, IdIndex

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8._kernels.signals.queries import Queries

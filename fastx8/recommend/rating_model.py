@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.recommend.predicting import predict_pairs
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8.recommend.cold_items import ColdItems

@@ -5,11 +5,11 @@ weight 1, except a rated one, which is its grade with weight 2. `fit` does not l
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.recommend.tables import Embeddings
 from fastx8.recommend.factors import ITEMS, USERS, Factorisation
 from fastx8.recommend.merging import Merge

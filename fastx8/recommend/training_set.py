@@ -1,10 +1,10 @@
 """Standardised ratings grouped both ways, and the passes that solvers make over them."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.ratings.grouping import SparseRows, transpose
 from fastx8._kernels.recommend.link import Link, scan_links
 from fastx8._kernels.recommend.row_solve import RowPrior, solve_rows

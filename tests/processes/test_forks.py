@@ -55,3 +55,24 @@ def test_while_another_thread_holds_a_lock(lock):
     in_child(lambda: model.partial_fit(np.random.default_rng(0).normal(size=(1000, 2))))
     """
     assert run_python(IN_CHILD + code).strip() == "0"
+
+
+def test_while_another_thread_fills_a_cached_property():
+    code = """
+    from fastx8._base.caching import cached_property
+
+    class Model:
+        def __init__(self, work):
+            self.work = work
+
+        @cached_property
+        def derived(self):
+            return self.work()
+
+    started, forked = threading.Event(), threading.Event()
+    threading.Thread(target=lambda: Model(lambda: (started.set(), forked.wait())).derived).start()
+    started.wait()
+    in_child(lambda: (signal.alarm(20), Model(int).derived))
+    forked.set()
+    """
+    assert run_python(IN_CHILD + code).strip() == "0"

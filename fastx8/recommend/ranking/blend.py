@@ -1,11 +1,12 @@
 """A weighted sum of signals, in the form that the top-N kernel scores."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._base.checks import read_only
 from fastx8._kernels.signals.queries import Askers, Queries, build_queries
 from fastx8._kernels.signals.top_n import Catalogue, pack_catalogue, pack_parts, pack_vectors

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._base.checks import check_number
 from fastx8.recommend.ranking.blend import Blend
 from fastx8.recommend.scale import Scale

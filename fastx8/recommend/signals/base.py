@@ -8,11 +8,11 @@ has a weight for each view that it uses: "links" is the whole history, "links_of
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
+from fastx8._base.caching import cached_property
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.signals.views import LAST, OFTEN, RECENT, WHOLE
 from fastx8.recommend.signals.history import Profiles, UserBlocks
