@@ -102,6 +102,30 @@ def read_interactions(
 
     users, items, *rest = in_threads(read, [at["user"], at["item"], *floats], columns.n_rows)
     values = rest[0] if rest else None
+    is_kept = _kept_rows(columns, at, users, items, values, skip_blank, missing)
+    if "count" in at and values is not None:
+        _refuse_thousands(columns, at["count"], values)
+    times = _read_timestamps(columns, at["timestamp"], is_kept) if "timestamp" in at else None
+
+    n_skipped = columns.n_rows - int(np.count_nonzero(is_kept))
+    if n_skipped:
+        users, items = users.take(is_kept), items.take(is_kept)
+        values, times = (None if column is None else column[is_kept] for column in (values, times))
+    id_columns = columns.names and [columns.names[at[role]] for role in ("user", "item")]
+    return Interactions(users, items, values, times, n_skipped, id_columns)
+
+
+def _kept_rows(
+    columns: Columns,
+    at: Mapping[str, int],
+    users: Keys,
+    items: Keys,
+    values: np.ndarray | None,
+    skip_blank: bool,
+    missing: float | None,
+) -> np.ndarray:
+    """A mask of the rows that are not skipped. Raises for a blank in any of them."""
+    value = at.get("rating", at.get("count"))
     is_kept = np.ones(columns.n_rows, bool)
     if values is not None and missing is not None:
         is_kept &= (values != check_missing(missing)) & ~np.isnan(values)
@@ -115,16 +139,7 @@ def read_interactions(
             is_kept &= ~np.isnan(values)
         columns.refuse(value, is_kept & np.isinf(values), "finite number")
         columns.refuse(value, is_kept & np.isnan(values), "finite number", _SKIP)
-    if "count" in at and values is not None:
-        _refuse_thousands(columns, at["count"], values)
-    times = _read_timestamps(columns, at["timestamp"], is_kept) if "timestamp" in at else None
-
-    n_skipped = columns.n_rows - int(np.count_nonzero(is_kept))
-    if n_skipped:
-        users, items = users.take(is_kept), items.take(is_kept)
-        values, times = (None if column is None else column[is_kept] for column in (values, times))
-    id_columns = columns.names and [columns.names[at[role]] for role in ("user", "item")]
-    return Interactions(users, items, values, times, n_skipped, id_columns)
+    return is_kept
 
 
 def _refuse_thousands(columns: Columns, position: int, counts: np.ndarray) -> None:

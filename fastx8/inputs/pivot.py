@@ -28,9 +28,7 @@ def pivot(columns: Columns, long: Table) -> Table:
             f"{schema.series} name {len(names):,} metrics, and the limit is {MAX_SERIES:,}; "
             "name the columns that tell hosts apart with by="
         )
-    moments = encode(times.view(np.int64), "times")
-    moments = Keys(moments.codes, moments.ids.view(times.dtype)).sorted()
-    rows = combined([moments.codes] + ([] if hosts is None else [hosts.codes])).sorted()
+    rows = _rows_of(times, hosts)
     require_memory(8.0 * len(rows.ids) * len(names), "a column for each metric of a long table")
 
     place_of = {name: place for place, name in enumerate(names)}
@@ -46,16 +44,27 @@ def pivot(columns: Columns, long: Table) -> Table:
             "name the columns that tell them apart with by="
         )
 
-    # One reading stands for each row: an anomalous one, if there is any.
-    readings = np.empty(len(wide), int)
-    readings[rows.codes] = np.arange(len(values))
-    if long.labels is not None:
-        readings[rows.codes[long.labels == 1]] = np.flatnonzero(long.labels == 1)
     keys = {n: cells for n, cells in long.unscored.items() if n in (*schema.time, *schema.hosts)}
-    table = replace(long, unscored=keys)[readings]
+    table = replace(long, unscored=keys)[_one_reading_each(rows, long.labels)]
     return replace(
         table, X=wide[:, :-1], feature_names=names, schema=replace(schema, metrics=names)
     )
+
+
+def _rows_of(times: np.ndarray, hosts: Keys | None) -> Keys:
+    """Each reading's row in the wide table."""
+    moments = encode(times.view(np.int64), "times")
+    moments = Keys(moments.codes, moments.ids.view(times.dtype)).sorted()
+    return combined([moments.codes] + ([] if hosts is None else [hosts.codes])).sorted()
+
+
+def _one_reading_each(rows: Keys, labels: np.ndarray | None) -> np.ndarray:
+    """The reading that gives each row its time, host and label: an anomalous one, if any is."""
+    readings = np.empty(len(rows.ids), int)
+    readings[rows.codes] = np.arange(len(rows.codes))
+    if labels is not None:
+        readings[rows.codes[labels == 1]] = np.flatnonzero(labels == 1)
+    return readings
 
 
 def _series_of(columns: Columns, names: list[str]) -> Keys:

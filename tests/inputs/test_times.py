@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import fastx8 as fx
-from fastx8.inputs import as_dates, as_table, parse_times
+from fastx8.inputs import as_table, parse_times
+from fastx8.inputs.times import as_dates
 
 TEN = "2024-01-31T10:00"
 SPELLINGS = [
