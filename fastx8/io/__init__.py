@@ -2,7 +2,7 @@
 
 from fastx8.inputs import MissingColumnError, Table
 from fastx8.io.events import read_events
-from fastx8.io.files import open_file
+from fastx8.io.files import open_file, starts_lines
 from fastx8.io.formats import open_columns
 from fastx8.io.items import read_item_features, read_items
 from fastx8.io.models import load
@@ -26,6 +26,7 @@ __all__ = [
     "read_labels",
     "read_ratings",
     "read_table",
+    "starts_lines",
     "table_in",
     "write_batches",
 ]

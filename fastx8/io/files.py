@@ -184,6 +184,15 @@ def _signed(content: pa.Buffer, signatures: dict[bytes, str]) -> str:
     return next((name for bytes_, name in signatures.items() if start.startswith(bytes_)), "")
 
 
+def starts_lines(start: bytes) -> bool:
+    """Whether a file with these first bytes can be read a line at a time.
+
+    Packed and binary files cannot, nor a JSON list, nor UTF-16, whose line ends take two bytes.
+    """
+    others = (*_PACKINGS, *_FORMATS, *_UNSUPPORTED, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return not start.startswith(others) and not re.match(rb"\s*\[\s*[\[{]", start)
+
+
 def identify(file: File, content: pa.Buffer) -> None:
     """Give the file its content and format."""
     file.content = content

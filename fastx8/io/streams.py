@@ -5,7 +5,7 @@ from typing import Unpack
 from fastx8._base.lazy import pa
 from fastx8.inputs import Columns
 from fastx8.io.delimited import TextColumns
-from fastx8.io.files import File, check_taken, identify, in_utf_8
+from fastx8.io.files import File, check_taken, identify, in_utf_8, starts_lines
 from fastx8.io.json_files import json_lines
 from fastx8.io.layout import SAMPLE_LINES, TextLayout, find_layout
 from fastx8.io.lines import MAX_LINE_BYTES
@@ -67,14 +67,18 @@ class LineParser:
 
     def _find_format(self, file: File) -> bool:
         """Whether the lines so far reach past any title and header, to a row of numbers."""
-        if not self._batch.strip():
+        # An error from here on is about no one row, so it leaves nothing to rewind.
+        batch, self._batch = self._batch, b""
+        if not batch.strip():
             return False
-        identify(file, pa.py_buffer(self._batch))
-        if file.format not in ("text", "json"):
-            raise file.error(f"a stream must be lines of text; this is {file.format} data")
+        if not starts_lines(batch[:100]):
+            raise file.error(
+                "a stream must be lines of text or JSON Lines, not packed and not in UTF-16"
+            )
+        identify(file, pa.py_buffer(batch))
         check_taken(file)
         self._is_json = file.format == "json"
-        may_wait = self._batch.count(b"\n") < SAMPLE_LINES + (self._options.get("skip_rows") or 0)
+        may_wait = batch.count(b"\n") < SAMPLE_LINES + (self._options.get("skip_rows") or 0)
         try:
             layout = None if self._is_json else find_layout(file)
         except ValueError as error:
@@ -83,4 +87,5 @@ class LineParser:
             raise
         if layout is not None and (layout.has_numbers or not may_wait):
             self._layout = layout
+        self._batch = batch
         return self._is_json or self._layout is not None

@@ -351,3 +351,18 @@ def test_a_log_with_no_ids_says_so(file_of):
 def test_a_row_of_totals_is_no_item(file_of, read):
     with pytest.raises(ValueError, match="holds totals"):
         read(file_of("item,title,price\n1,Up,3\n2,Her,4\nTotal,,7\n"))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "problem"),
+    [
+        ("cpu\n1\n2\n".encode("utf-16"), {}, "UTF-16"),
+        (b"PAR1\n1\n2\n", {}, "lines of text"),
+        (b"cpu\n1\n2\n", {"names": ["a", "b"]}, "2 names for 1 columns"),
+    ],
+)
+def test_a_stream_of_the_wrong_form_has_no_rows_to_retry(data, options, problem):
+    parser = LineParser("the pipe", **options)
+    with pytest.raises(ValueError, match=problem):
+        parser.parse(data)
+    assert b"1" not in b"".join(parser.rewind())
