@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._base.checks import read_only, require_memory
+from fastx8._base.checks import require_memory
 from fastx8._kernels.monitor.clock import LEAST_PAUSE, PATIENCE, unfold
+from fastx8._kernels.monitor.gathering import as_flat, gather
 from fastx8._kernels.monitor.records import DAY, INCIDENT, SILENT
-from fastx8._kernels.monitor.replay import gather, replay
+from fastx8._kernels.monitor.replay import replay
 from fastx8._kernels.runtime import new_queue
 from fastx8.monitor.batch import Batch, by_host, on_wall_clock
 from fastx8.monitor.fleet import Fleet
@@ -36,9 +37,8 @@ def replay_batch(
     fleet: Fleet, batch: Batch, codes: np.ndarray, policy: Policy, with_bands: bool = False
 ) -> Replayed:
     """Score and learn each row. `codes` are the fleet's for `batch.hosts`."""
-    X, n_metrics = read_only(batch.table.X), batch.table.X.shape[1]
-    if X.dtype not in (np.float32, np.float64):
-        X = read_only(X.astype(np.float64))
+    X, n_metrics = batch.table.X, batch.table.X.shape[1]
+    flat = as_flat(X)
     require_memory(24.0 * X.size * with_bands, f"the bands of {len(X):,} rows")
     if policy.zone is None:
         local = batch.seconds
@@ -53,14 +53,16 @@ def replay_batch(
     bands = np.full((3, len(X) * with_bands, n_metrics), np.nan)
     settings = policy.alerts_per_day, policy.learning_seconds, policy.zone is None
     starts, ends = bounds[tasks], bounds[tasks + 1]
+    most_rows = max(_CHUNK_CELLS // n_metrics, _LEAST_RUN * len(tasks))
+    buffer = np.empty((min(most_rows, len(X)), n_metrics))
     while len(tasks):
         # Each host takes a run of rows at a time, so that all threads have work.
         run = max(_CHUNK_CELLS // (n_metrics * len(tasks)), _LEAST_RUN)
         counts = np.minimum(ends - starts, run)
         limits = np.append(0, counts.cumsum())
         rows = order[np.arange(limits[-1]) + np.repeat(starts - limits[:-1], counts)]
-        values = np.empty((len(rows), n_metrics))
-        gather(X, rows, values)
+        values = buffer[: len(rows)]
+        gather(flat, rows, values)
         scores, n_closed = np.empty(len(rows)), np.empty(len(tasks), np.int64)
         own_bands = np.full((3, len(rows) * with_bands, n_metrics), np.nan)
         room = np.empty(2 * len(rows), INCIDENT)

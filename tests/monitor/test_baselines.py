@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fastx8 as fx
-from fastx8._kernels.monitor import weekly
+from fastx8._kernels.monitor import ordering
 from tests.monitor.scenes import QUIET, at, during, fleet, host, spans, split, watched
 
 
@@ -164,6 +164,18 @@ def test_units_and_threads_change_nothing():
 
 
 def test_the_median_network(monkeypatch):
-    monkeypatch.setattr(weekly, "median_of_3", weekly.median_of_3.py_func)
-    network = weekly._median_of_7.py_func
-    assert {network(*values) for values in itertools.permutations(np.arange(7.0))} == {3.0}
+    for name in ("lesser", "greater", "median_of_3"):
+        monkeypatch.setattr(ordering, name, getattr(ordering, name).py_func)
+    network = ordering.median_of_7.py_func
+    assert {network(*values) for values in itertools.permutations(range(7))} == {3}
+
+
+def test_any_layout_of_an_array_gives_the_same_answers():
+    data = host(3)
+    X = data[["load", "cpu", "memory"]].to_numpy().round()
+    wide = np.asfortranarray(np.repeat(X, 2, axis=1))
+    first, *others = (
+        fx.Monitor().fit(rows[:700], times=data.time[:700]).watch(rows[700:], times=data.time[700:])
+        for rows in (X.copy("C"), wide[:, ::2], X[::-1].copy()[::-1], X.astype("f4"), X.astype(int))
+    )
+    assert all(np.array_equal(seen.severity, first.severity) for seen in others)

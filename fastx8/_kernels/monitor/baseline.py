@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._kernels.monitor.ordering import greater, lesser, median_of_3
 from fastx8._kernels.monitor.records import DAY, HOUR
-from fastx8._kernels.monitor.weekly import median_of_3
 from fastx8._kernels.runtime import helper, inline
 
 # These were chosen on the Server Machine and Application Server data sets.
 CLIP = 3.0  # standard deviations that one row may teach a mean
-VARIANCE_CLIP = 15.0  # the same for the variance, which must learn how high usual spikes go
+_VARIANCE_CLIP = 15.0  # the same for the variance, which must learn how high usual spikes go
 _LEVEL_HALF_LIFE = 3 * HOUR
 _VARIANCE_HALF_LIFE = 14 * DAY
 _CYCLE_RATE = 0.1
@@ -41,6 +41,14 @@ def shift_seconds(host: Any) -> float:
 def _variance(m: Any) -> float:
     # The tiny terms give a constant metric a scale, just above rounding errors.
     return m.variance + _FLOOR**2 * m.total_variance + 1e-14 * m.level**2 + 1e-60
+
+
+@inline
+def _set_spread(m: Any, variance: float) -> None:
+    sd = math.sqrt(variance)
+    m.inverse_sd, m.mean_limit = 1 / sd, CLIP * sd
+    # A metric that has never moved has no scale to clip by.
+    m.square_limit = _VARIANCE_CLIP**2 * variance if m.variance else math.inf
 
 
 @inline
@@ -85,7 +93,7 @@ def forecast(host: Any, metrics: np.ndarray, daily: np.ndarray) -> None:
             variance += (0.15 * (abs(week_rise) + abs(next_week_rise))) ** 2
         m.center = m.level + m.cycle + m.week_now + week_slope * into_hour
         m.slope = slope + week_slope / slots_an_hour
-        m.inverse_sd = 1 / math.sqrt(variance)
+        _set_spread(m, variance)
 
 
 @inline
@@ -96,7 +104,6 @@ def _rescale(m: Any, daily: np.ndarray, j: int, scale: float) -> None:
     m.cycle *= scale
     m.slope *= scale
     m.variance *= scale**2
-    m.inverse_sd /= scale
 
 
 @inline
@@ -131,14 +138,15 @@ def _accept_shift(m: Any, daily: np.ndarray, j: int, now: float) -> None:
     _end_excursion(m)
 
 
-@inline
+@helper
 def undo_shift_if_over(m: Any, daily: np.ndarray, j: int, value: float) -> None:
     """Go back to the baseline from before a shift if `value` fits it, as after a long outage."""
     former = m.center + m.former_level - m.level + (m.former_scale - 1) * m.cycle
     sd = math.sqrt(m.former_variance)
     if abs(value - former) < CLIP * sd < abs(former - m.center) / 2:
         _rescale(m, daily, j, m.former_scale)
-        m.variance, m.inverse_sd = m.former_variance, 1 / sd
+        m.variance = m.former_variance
+        _set_spread(m, m.variance)
         m.mean += m.former_level - m.level
         m.center, m.level, m.former_until = former, m.former_level, 0.0
         m.slot_n = m.slot_sum = m.slot_clipped = m.slot_squares = m.smooth = 0.0
@@ -200,13 +208,13 @@ def learn(host: Any, metrics: np.ndarray, daily: np.ndarray, streaks: np.ndarray
             continue
 
         # Early rates make a mean in which later slots, with their better forecasts, count more.
-        rate = min(max(2 / m.n_slots, least_variance_rate), 1.0)
+        rate = lesser(greater(2 / m.n_slots, least_variance_rate), 1.0)
         m.variance += rate * (squares - m.variance)
-        rate, distance = max(1 / m.n_slots, least_variance_rate), m.center + clipped - m.mean
+        rate, distance = greater(1 / m.n_slots, least_variance_rate), m.center + clipped - m.mean
         m.mean += rate * distance
         m.total_variance += rate * ((1 - rate) * distance**2 - m.total_variance)
         if not is_unseen:
-            m.level += max(level_rate, 1 / m.n_slots) * clipped
+            m.level += greater(level_rate, 1 / m.n_slots) * clipped
             if n_slots > 1:
-                rate = max(1 / (1 + m.n_slots // n_slots), _CYCLE_RATE)
-                daily[slot, j] += min(rate, 0.5) * (m.cycle + clipped - own)
+                rate = greater(1 / (1 + np.floor(m.n_slots / n_slots)), _CYCLE_RATE)
+                daily[slot, j] += lesser(rate, 0.5) * (m.cycle + clipped - own)

@@ -17,7 +17,7 @@ _SATURDAY = 2  # day 0, the first of January 1970, was a Thursday
 @inline
 def longest_pause(longest: float, pause: float) -> float:
     """The longest usual pause, which fades over weeks, and which one outage can at most double."""
-    if not longest:
+    if pause == longest or not longest:
         return pause
     return max(longest * (1 - min(pause / (20 * DAY), 0.01)), min(pause, 2 * longest))
 

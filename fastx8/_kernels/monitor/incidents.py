@@ -9,7 +9,7 @@ from fastx8._kernels.runtime import helper, inline
 
 # An incident closes when its host has been out of alert for this long.
 QUIET_SECONDS = 30 * MINUTE
-_LEAST_SHARE = 0.15  # of the top reason's surprise, for another metric to be a reason too
+_LEAST_SHARE = 0.15  # of the top reason's score, for another metric to be a reason too
 
 
 @inline
@@ -46,7 +46,7 @@ def raise_alert(host: Any, metrics: np.ndarray, code: int, severity: float) -> N
     incident.peak, incident.peak_time = severity, time
     if host.score < host.threshold:  # the alert is for a stuck or a lost metric alone
         return
-    least = 0.0
+    least = 1.0
     for rank in range(N_REASONS):
         best, most = -1, least
         for j in range(len(metrics)):
@@ -59,7 +59,7 @@ def raise_alert(host: Any, metrics: np.ndarray, code: int, severity: float) -> N
         if best >= 0:
             incident.observed[rank] = metrics[best].value
             incident.expected[rank] = metrics[best].expected
-            least = max(least, _LEAST_SHARE * most)
+            least = max(least, most**_LEAST_SHARE)
 
 
 @inline

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastx8._kernels.monitor.clock import longest_pause, patience
+from fastx8._kernels.monitor.ordering import clip
 from fastx8._kernels.monitor.records import ANOMALY, LOST, MINUTE, STUCK
 from fastx8._kernels.runtime import inline
 
@@ -16,25 +17,37 @@ _ROWS_TO_KNOW = 20
 
 
 @inline
-def take_reading(m: Any, reading: float, time: float) -> float:
-    """The value to score: the reading, or a counter's rise a second. NaN if there is none."""
-    reading = min(max(reading, -LARGEST), LARGEST)
-    pause, rise = time - m.seen_at, reading - m.reading
-    is_first = m.n_values == 0
-    m.n_values += 1
-    m.seen_at, m.reading = time, reading
-    if is_first:
+def _note_pace(m: Any, time: float, rise: float) -> None:
+    """Learn how long the metric goes without a reading, and without a change."""
+    pause, m.steady_pause = time - m.seen_at, np.nan
+    if not m.n_values:
         m.changed_at = time
-        return np.nan if m.is_counter else reading
+        return
     m.longest_gap = longest_pause(m.longest_gap, pause)
     if rise:
-        run = time - m.changed_at
+        run, m.changed_at = time - m.changed_at, time
         m.longest_run = longest_pause(m.longest_run, run)
         is_prompt = 1.0 if run <= pause else 0.0
-        m.change_share += max(1 / (m.n_values - 1), 0.002) * (is_prompt - m.change_share)
+        m.change_share += max(1 / m.n_values, 0.002) * (is_prompt - m.change_share)
+        if pause == m.longest_gap == m.longest_run and m.change_share == 1:
+            m.steady_pause = pause
+
+
+@inline
+def take_reading(m: Any, reading: float, time: float) -> float:
+    """The value to score: the reading, or a counter's rise a second. NaN if there is none."""
+    reading = clip(reading, LARGEST)
+    pause, rise = time - m.seen_at, reading - m.reading
+    # Most readings come at the usual pace and differ from the last, which changes no record.
+    if pause != m.steady_pause or rise == 0:
+        _note_pace(m, time, rise)
+    else:
         m.changed_at = time
+    m.n_values += 1
+    m.seen_at, m.reading = time, reading
     if m.is_counter:
-        return rise / pause if rise >= 0 else np.nan  # a counter that falls was reset
+        # A counter that falls was reset.
+        return rise / pause if rise >= 0 and m.n_values > 1 else np.nan
     return reading
 
 

@@ -35,7 +35,7 @@ HOST = _record(
     # The length of a slot, and what to add to a time so that rows fall in the middle of one.
     "slot_seconds phase "
     # The latest time's score, and the threshold with what it is learned from: see alerts.py.
-    "score threshold block_peak last_block_peak block_rows alerted_at "
+    "surprise logged_surprise score threshold block_peak last_block_peak block_rows alerted_at "
     "counted_days counted_blocks counted_rows",
     "n_rows n_slots slot hour block n_blocks age_days is_watched is_faulty is_reported_silent",
     ("alert_counts", "f4", (N_LEVELS,)),
@@ -45,14 +45,15 @@ HOST = _record(
 
 METRIC = _record(
     # The forecast for the current slot, and the latest row against it: see scoring.py.
-    "center slope inverse_sd value expected surprise smooth "
+    "center slope inverse_sd mean_limit square_limit value expected surprise smooth "
     # Sums over the rows of the current slot and hour.
     "slot_n slot_sum slot_clipped slot_squares hour_n hour_sum "
     # Readings: see readings.py.
-    "reading seen_at longest_gap changed_at longest_run change_share is_counter n_values "
+    "reading seen_at changed_at steady_pause is_counter n_values "
+    "longest_gap longest_run change_share "
     # The baseline: see baseline.py.
-    "level variance mean total_variance n_slots cycle "
-    "former_level former_variance former_scale former_until "
+    "n_slots former_until level variance mean total_variance cycle "
+    "former_level former_variance former_scale "
     # An excursion from the baseline: its length, and sums of forecasts e and values x.
     "away_seconds away_n away_e away_x away_ee away_ex away_xx "
     # The weekly cycle at the last, this and the next hour: see weekly.py.

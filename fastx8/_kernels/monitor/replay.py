@@ -17,21 +17,6 @@ from fastx8._kernels.runtime import claim, helper, inline, kernel, prange
 
 # A host learns for at least this many rows before it may alert.
 LEAST_ROWS = 30
-_TILE = 64
-
-
-@inline
-def _copy_tile(X: np.ndarray, order: np.ndarray, out: np.ndarray, tile: int) -> None:
-    for row in range(tile * _TILE, min((tile + 1) * _TILE, len(order))):
-        for j in range(X.shape[1]):
-            out[row, j] = X[order[row], j]
-
-
-@kernel(work=lambda X, order, out: out.size)
-def gather(X: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
-    """`out[:] = X[order]`, as float64, so that `replay` is compiled for one kind of array."""
-    for tile in prange((len(order) + _TILE - 1) // _TILE):
-        _copy_tile(X, order, out, tile)
 
 
 @helper
@@ -99,7 +84,7 @@ def _close_incidents(host: Any, code: int, time: float, shift: float, closed: np
     return n_closed
 
 
-@helper
+@inline
 def _advance(
     host: Any, metrics: np.ndarray, cycles: tuple, code: int, moment: tuple, settings: tuple
 ) -> None:
@@ -111,7 +96,8 @@ def _advance(
         _pass_time(host, metrics, time, is_silence)
     else:
         host.first = time
-    if slot != host.slot or not host.n_rows:
+    is_new_slot = slot != host.slot or host.n_rows == 0
+    if is_new_slot:
         _enter_slot(host, metrics, cycles, slot)
     block = int(time / BLOCK_SECONDS)
     if block != host.block and host.block_rows:
@@ -122,8 +108,10 @@ def _advance(
         host.block_rows += 1
     if time - host.first >= learning_seconds and host.n_rows > LEAST_ROWS and host.n_blocks:
         host.is_watched = 1
-    host.is_reported_silent, host.is_faulty, host.score = 0, 0, 0.0
-    if host.is_watched and not is_silence:
+    is_due = is_new_slot or host.is_faulty > 0
+    host.is_reported_silent = host.is_faulty = 0
+    host.score, host.surprise, host.logged_surprise = 0.0, 1.0, 0.0
+    if host.is_watched and is_due and not is_silence:
         _check_sensors(host, metrics, code, before)
 
 
@@ -132,18 +120,20 @@ def _score_row(
     host: Any, metrics: np.ndarray, daily: np.ndarray, readings: np.ndarray, phase: float
 ) -> int:
     """Add the readings that are new to the host's score, and count them."""
-    time, score, n_new = host.last, host.score, 0
+    time, surprise, n_new = host.last, host.surprise, 0
     for j in range(len(metrics)):
         m, reading = metrics[j], readings[j]
         if reading == reading and (m.seen_at < time or not m.n_values):
             n_new += 1
-            m.value, m.surprise = take_reading(m, reading, time), 0.0
-            if m.value == m.value:
-                score_value(m, daily, j, m.value, phase, time)
-            score += m.surprise
-    host.score = score
+            m.value = value = take_reading(m, reading, time)
+            m.surprise = score_value(m, daily, j, value, phase, time) if value == value else 1.0
+            # The score is a sum of logarithms, which is quicker as the logarithm of a product.
+            surprise *= m.surprise
+            if surprise > 1e200:
+                host.logged_surprise, surprise = host.logged_surprise + math.log(surprise), 1.0
+    host.surprise, host.score = surprise, host.logged_surprise + math.log(surprise)
     if host.block_rows:
-        host.block_peak = max(host.block_peak, score)
+        host.block_peak = max(host.block_peak, host.score)
     return n_new
 
 
@@ -157,7 +147,7 @@ def _write_bands(host: Any, metrics: np.ndarray, phase: float, bands: np.ndarray
             bands[1, row, j], bands[2, row, j] = m.center + m.slope * phase, 1 / m.inverse_sd
 
 
-@helper
+@inline
 def _replay_host(state: tuple, rows: tuple, settings: tuple, out: tuple, task: int) -> None:
     hosts, all_metrics, all_daily, all_streaks, all_hours = state
     codes, bounds, X, times, local_times = rows

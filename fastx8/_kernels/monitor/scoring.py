@@ -5,13 +5,13 @@ rows, and as a jump from the last few rows. Each is scored by a Gaussian with a 
 that one spiky metric does not outweigh many that move together.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
-from fastx8._kernels.monitor.baseline import CLIP, VARIANCE_CLIP, WARM_UP_SLOTS, undo_shift_if_over
-from fastx8._kernels.runtime import inline
+from fastx8._kernels.monitor.baseline import CLIP, WARM_UP_SLOTS, undo_shift_if_over
+from fastx8._kernels.monitor.ordering import clip, lesser
+from fastx8._kernels.runtime import helper, inline
 
 # These were chosen on the Server Machine and Application Server data sets.
 _SMOOTH_RATE = 0.2
@@ -21,35 +21,42 @@ _FARTHEST = 1e6
 _LONGEST_ECHO = 30.0  # so that a single wild row is soon forgotten
 
 
-@inline
-def score_value(m: Any, daily: np.ndarray, j: int, value: float, phase: float, time: float) -> None:
-    """Set the metric's `surprise`, and add the value to its slot, which `phase` runs through."""
+@helper
+def _warm_up(m: Any, value: float) -> None:
+    """A metric's first values have no spread to be scored or clipped by."""
     if not m.n_slots and not m.slot_n:
         m.level = m.center = m.mean = m.origin = value
-    if time < m.former_until and abs(value - m.center) * m.inverse_sd > CLIP:
-        undo_shift_if_over(m, daily, j, value)
-    m.expected = m.center + m.slope * phase
-    residual = value - m.expected
+    residual = value - m.center
     m.slot_n += 1
     m.slot_sum += residual
+    m.slot_clipped += residual
+    m.slot_squares += residual**2
+
+
+@inline
+def score_value(
+    m: Any, daily: np.ndarray, j: int, value: float, phase: float, time: float
+) -> float:
+    """Add a value to its slot, which `phase` runs through, and give its surprise, from 1 up."""
     if m.n_slots < WARM_UP_SLOTS:
-        m.slot_clipped += residual
-        m.slot_squares += residual**2
-        m.surprise = 0.0
-        return
-
+        _warm_up(m, value)
+        return 1.0
+    if time < m.former_until and abs(value - m.center) * m.inverse_sd > CLIP:
+        undo_shift_if_over(m, daily, j, value)
+    m.expected = expected = m.center + m.slope * phase
+    residual = value - expected
     z = residual * m.inverse_sd
-    m.slot_clipped += residual if abs(z) <= CLIP else math.copysign(CLIP, z) / m.inverse_sd
-    # A metric that has never moved has no scale to clip by.
-    is_usual = abs(z) <= VARIANCE_CLIP or not m.variance
-    m.slot_squares += residual**2 if is_usual else (VARIANCE_CLIP / m.inverse_sd) ** 2
+    m.slot_n += 1
+    m.slot_sum += residual
+    m.slot_clipped += clip(residual, m.mean_limit)
+    m.slot_squares += lesser(residual * residual, m.square_limit)
 
-    z = min(max(z, -_FARTHEST), _FARTHEST)
-    echo = min(max(z, -_LONGEST_ECHO), _LONGEST_ECHO)
+    z = clip(z, _FARTHEST)
+    echo = clip(z, _LONGEST_ECHO)
     # The way back to normal is no jump.
-    jump = min(abs(z - m.smooth), abs(z))
+    jump = lesser(abs(z - m.smooth), abs(z))
     m.smooth += _SMOOTH_RATE * (echo - m.smooth)
     # A row that is back to normal ends an incident, whatever came before it.
-    smooth = min(abs(m.smooth), abs(z) + 1)
+    smooth = lesser(abs(m.smooth), abs(z) + 1)
     squares = z * z + _SMOOTH_WEIGHT * smooth**2 + _JUMP_WEIGHT * jump**2
-    m.surprise = math.log(1 + squares / _TAIL)
+    return 1 + squares / _TAIL

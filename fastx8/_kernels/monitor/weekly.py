@@ -8,30 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._kernels.monitor.ordering import median_of_3, median_of_7
 from fastx8._kernels.monitor.records import HOUR, N_HOURS, N_WEEKS
 from fastx8._kernels.runtime import helper, inline
 
 _WEEK = 7 * 24
-
-
-@inline
-def median_of_3(a: float, b: float, c: float) -> float:
-    return max(min(a, b), min(max(a, b), c))
-
-
-@inline
-def _median_of_7(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any) -> float:
-    """A sorting network, less the steps that the middle does not depend on."""
-    a, f = min(a, f), max(a, f)
-    a, d = min(a, d), max(a, d)
-    b, g = min(b, g), max(b, g)
-    c, e = min(c, e), max(c, e)
-    b = max(a, b)
-    d, f = min(d, f), max(d, f)
-    c, g = min(c, g), max(c, g)
-    d = min(max(c, d), g)
-    e = min(e, f)
-    return median_of_3(b, d, e)
 
 
 @inline
@@ -45,7 +26,7 @@ def _difference(hours: np.ndarray, hour: int, j: int) -> float:
         value = hours[(hour + 24 * day) % N_HOURS, j]
         return value if value == value else own
 
-    return float(own - _median_of_7(own, on(1), on(2), on(3), on(4), on(5), on(6)))
+    return float(own - median_of_7(own, on(1), on(2), on(3), on(4), on(5), on(6)))
 
 
 @inline
