@@ -15,8 +15,9 @@ from benchmarks import list_peers
 from tests.list_sets import FLOORS, split
 
 # Each peer's best on the test part, of a small grid. ALS: 32 to 128 factors, a penalty of 10 to 100
-# and alpha 0.3 to 40. BM25: 20 to 400 neighbours. EASE: a penalty of 30 to 1,500. On Gowalla, ALS
-# needs more factors, and EASE would invert a matrix of 6.7 GB.
+# and alpha 0.3 to 40. BM25: 20 to 400 neighbours. EASE: a penalty of 100 to 1,500, searched on
+# Retail and ex8 only. Gowalla was not searched: its ALS needs far more factors, and EASE would
+# invert a matrix of 6.7 GB.
 SETTINGS = {
     "Gowalla": ((256, 30, 20), 100, None),
     "Beauty, next item": ((128, 100, 40), 400, 100),
@@ -103,13 +104,15 @@ def test_vectors_for_an_index(case, small, name):
 
 
 def test_prepared_filter(case, small):
+    """By rating, whose lists are the quickest, so that any cost of the filter shows."""
     n_items = 2000 if small else 200_000
-    users, items, times = fx.datasets.make_events(n_items // 4, n_items, 8 * n_items)
+    users, items, _ = fx.datasets.make_events(n_items // 4, n_items, 8 * n_items)
     names = np.array([f"sku-{item:07}" for item in range(n_items)], object)
-    model = fx.Recommender().fit(fx.Events.from_arrays(users, names[items], times))
-    in_stock, users = names[: n_items * 85 // 100], model.user_ids_[:50].tolist()
+    model = fx.Recommender("sgd", "rating")
+    model.fit(fx.Ratings.from_arrays(users, names[items], (users + items) % 5))
+    in_stock, users = names[: n_items * 85 // 100], model.user_ids_[:20].tolist()
     prepared = fx.ItemFilter(in_stock)
-    work = f"Top 10 for 50 users, one call each, among {in_stock.size:,} prepared string ids"
+    work = f"Top 10 for 20 users, one call each, among {in_stock.size:,} prepared string ids"
     ours = case.time(work, lambda: [model.recommend(u, item_filter=prepared) for u in users])
     case.peer("no filter", lambda: [model.recommend(user) for user in users], floor=0.8)
     plain = case.peer("`among=`", lambda: [model.recommend(u, among=in_stock) for u in users])
