@@ -110,11 +110,17 @@ def plain(*kind):
 
 
 def fit(kind, X, table):
-    ours, peer = plain(*kind), mixture(*kind)
-    return (
-        lambda: ours.fit(table).weights_ @ ours.means_,
-        lambda: peer.fit(table).weights_ @ peer.means_,
-    )
+    """Where rows are few, a mixture's threshold takes five folds. The peer then fits them too."""
+    ours, peer = plain(*kind).fit(table), mixture(*kind)
+    folds = np.arange(len(X)) % 5
+
+    def theirs():
+        if ours._fit.held_out:
+            for fold in range(5):
+                peer.fit(X[folds != fold]).score_samples(X[folds == fold])
+        return peer.fit(table).weights_ @ peer.means_
+
+    return lambda: ours.fit(table).weights_ @ ours.means_, theirs
 
 
 def partial_fit(X, table):
