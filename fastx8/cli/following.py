@@ -20,12 +20,17 @@ _BLOCK_BYTES = 2**23
 _MARK_BYTES = 4096
 _WAIT_SECONDS = 1.0
 _BAD_ROWS_SHOWN = 20
-# Files that are written whole, and so are read whole.
-_WHOLE = ".parquet .arrow .feather .xlsx .xls .ods .json .npy .npz .mat .gz .bz2 .xz .zst .zip"
+# Files that may begin like lines of text, but are written whole.
+_WHOLE = (".json", ".mat")
 
 
 def is_read_whole(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in _WHOLE.split()
+    from fastx8.io import starts_lines
+
+    if str(path) == "-" or not path.is_file():
+        return path.is_dir()
+    with open(path, "rb") as file:
+        return path.suffix.lower() in _WHOLE or not starts_lines(file.read(100))
 
 
 def is_live(path: Path) -> bool:
@@ -86,7 +91,7 @@ class RowReader:
 
         schema = self._schema
         present = columns.names and [n for n in schema.metrics if columns.find(n) is not None]
-        if schema.value or not present or present == schema.metrics:
+        if schema.value or columns.is_text or not present or present == schema.metrics:
             return as_table(columns, schema=schema)
         table = as_table(columns, schema=replace(schema, metrics=present))
         X = np.full((len(table), len(schema.metrics)), np.nan)
@@ -116,7 +121,7 @@ class FileTail:
     """
 
     def __init__(self, file: BinaryIO, bookmark: Any) -> None:
-        self._file, self._offset = file, 0
+        self._file, self._offset, self.n_lines = file, 0, 0
         if isinstance(bookmark, list) and bookmark and type(bookmark[0]) is int:
             self._offset = min(max(bookmark[0], 0), os.fstat(file.fileno()).st_size)
             if self.bookmark() != bookmark:
@@ -141,6 +146,7 @@ class FileTail:
                 return
             yield from reader.tables(data[:end] or data)
             self._offset += end or len(data)
+            self.n_lines += data.count(b"\n")
 
     def _read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)

@@ -122,7 +122,10 @@ def watch(
             with open(data, "rb") as file:
                 tail = FileTail(file, monitor.bookmark)
                 session.follow(tail.tables(reader))
-                monitor.bookmark = tail.bookmark()
+                if session.n_rows or reader.is_resumed:
+                    monitor.bookmark = tail.bookmark()
+                elif tail.n_lines > 1:
+                    raise ValueError(f"no row of {data} could be read")
         if reader.n_bad and not session.n_rows and not reader.is_resumed:
             raise ValueError(f"no row of {data} could be read")
         n_open = session.finish()

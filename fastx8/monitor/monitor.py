@@ -92,9 +92,8 @@ class Monitor(Estimator):
     >>> import fastx8 as fx
     >>> monitor = fx.Monitor(alerts_per_day=0.05).fit(fx.read_table("data/fleet_history.csv"))
     >>> seen = monitor.watch(fx.read_table("data/fleet_live.csv"))
-    >>> worst = max(seen.incidents, key=lambda incident: incident.peak)
-    >>> worst.host, worst.reasons[0].metric
-    ('web-1', 'requests_per_s')
+    >>> [(i.host, i.reasons[0].metric) for i in seen.incidents if i.peak > 2]
+    [('web-1', 'requests_per_s'), ('web-2', 'latency_ms'), ('web-3', 'memory_mb')]
     """
 
     bookmark: Any = None

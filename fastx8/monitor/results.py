@@ -63,7 +63,7 @@ class Incident:
     peak : float
         The highest severity so far.
     reasons : tuple of Reason
-        Any stuck or lost metric, then the metrics most to blame at the peak.
+        The metrics most to blame at the peak, and any stuck or lost one; the likeliest first.
     is_new : bool
         Whether no earlier call has reported it.
     """
@@ -210,6 +210,8 @@ def as_incidents(
                 observed *= np.inf if abs(observed) >= LARGEST else 1
                 word = "rate" if counters[code, j] else "anomaly"
                 reasons.append(Reason(word, metrics[j], observed, expected))
+        if kind == STUCK and not reasons[0].observed:  # a drop to zero is likelier an outage
+            reasons.append(reasons.pop(0))
         end, is_new = None if columns["is_open"][n] else ends[n], not columns["is_reported"][n]
         found.append(Incident(ids[code], starts[n], end, columns["peak"][n], (*reasons,), is_new))
     found.sort(key=lambda incident: (incident.start, str(incident.host)))

@@ -41,7 +41,8 @@ def test_a_table_a_picture_and_other_formats(cli, live):
     frame = pd.read_csv("fleet_live.csv")
     frame.to_parquet("live.parquet")
     frame.to_json("live.jsonl", orient="records", lines=True)
-    for name in ("live.parquet", "live.jsonl"):
+    frame.to_csv("wide.csv", index=False, encoding="utf-16")
+    for name in ("live.parquet", "live.jsonl", "wide.csv"):
         assert events(cli(f"monitor watch m.fx8 {name} --no-save").out) == expected(cli)
 
 
@@ -79,6 +80,10 @@ def test_bad_rows_are_reported_and_passed_over(cli, live):
 
 def test_other_data_and_a_second_watch_are_errors(cli, live):
     assert "error" in cli("monitor watch m.fx8 ratings.csv", code=1).err
+    Path("renamed.csv").write_bytes(b"".join(live).replace(b"cpu_percent", b"cpu"))
+    assert "cpu_percent" in cli("monitor watch m.fx8 renamed.csv", code=1).err
+    Path("words.txt").write_text("no\nrows\nhere\n")
+    assert "error" in cli("monitor watch m.fx8 words.txt", code=1).err
     with open(".m.fx8.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "another watch" in cli("monitor watch m.fx8 fleet_live.csv", code=1).err
