@@ -177,7 +177,7 @@ def public_calls():
     for found in (getattr(package, name) for package in packages for name in package.__all__):
         if inspect.isclass(found):
             methods = inspect.getmembers(found, inspect.isroutine)
-            own = (m for name, m in methods if not name.startswith("_"))
+            own = (m for name, m in methods if callable(m) and not name.startswith("_"))
             yield from (m for m in own if (getattr(m, "__module__", "") or "").startswith("fastx8"))
         elif inspect.isfunction(found):
             yield found
