@@ -55,14 +55,15 @@ def _sum_all(
     users: np.ndarray,
     places: np.ndarray,
     n_pairs: int,
+    most_pairs: int,
     sums: np.ndarray,
     seen: np.ndarray,
 ) -> int:
     """As `_sum_nearby`, over whole rows."""
     offsets, items, values = by_user
-    n_seen, user_step = 0, 1 + n_pairs // MOST_PAIRS
+    n_seen, user_step = 0, 1 + n_pairs // most_pairs
     # With many pairs, it is quicker to look for the items afterwards than to list them on the way.
-    lists_on_the_way = n_pairs < sums.size
+    lists_on_the_way = n_pairs // user_step < sums.size
     for entry in range(0, users.size, user_step):
         upcoming = at(users, min(entry + 2 * user_step, users.size - 1))
         for other in range(
@@ -97,7 +98,7 @@ def _sum_tasks(
     out: tuple,
     sizes: np.ndarray,
 ) -> None:
-    item_offsets, users, places, n_pairs = by_item
+    item_offsets, users, places, n_pairs, most_pairs = by_item
     out_offsets, out_items, out_sums = out
     sums, keys = np.zeros(worth.size, np.float32), np.empty(worth.size + 1, np.int64)
     for task in claim(queue, -(-worth.size // _TASK_ITEMS)):
@@ -107,7 +108,9 @@ def _sum_tasks(
             if taper.size:
                 n_seen = _sum_nearby(by_user, own_users, own_places, taper, sums, keys)
             else:
-                n_seen = _sum_all(by_user, own_users, own_places, n_pairs[item], sums, keys)
+                n_seen = _sum_all(
+                    by_user, own_users, own_places, n_pairs[item], most_pairs, sums, keys
+                )
             size = 0
             for index in range(n_seen):
                 other = at(keys, index)
@@ -163,13 +166,18 @@ def _measure_rows(
 
 
 def pair_sums(
-    by_user: SparseRows, worth: np.ndarray, keep: int, taper: np.ndarray | None = None
+    by_user: SparseRows,
+    worth: np.ndarray,
+    keep: int,
+    taper: np.ndarray | None = None,
+    share: float = 1.0,
 ) -> SparseRows:
     """For each item, the sums over users of its value times each other item's value.
 
     Values must be positive. Each item keeps the `keep` partners with the highest sum times `worth`.
     With a `taper` of 2r + 1 positive weights, only entries within r places of each other in a row
-    pair up, and the one at distance d counts `taper[r + d]` times.
+    pair up, and the one at distance d counts `taper[r + d]` times. Rows that are only a `share`
+    of all the entries make that share of `MOST_PAIRS`.
     """
     places, n_pairs = np.empty(by_user.partners.size, np.int32), np.zeros(worth.size, np.int64)
     _measure_rows(by_user.offsets, by_user.partners, places, n_pairs)
@@ -180,7 +188,16 @@ def pair_sums(
     sizes = np.empty(worth.size, np.int64)
     taper = np.zeros(0, np.float32) if taper is None else taper.astype(np.float32)
     worth = worth.astype(np.float32)
-    _sum(thread_count(), new_queue(), by_user[:], (*by_item, n_pairs), taper, worth, out, sizes)
+    _sum(
+        thread_count(),
+        new_queue(),
+        by_user[:],
+        (*by_item, n_pairs, int(share * MOST_PAIRS) + 1),
+        taper,
+        worth,
+        out,
+        sizes,
+    )
     offsets = offsets_from(sizes)
     _close_gaps(out, offsets)
     return SparseRows.of(offsets, out[1][: offsets[-1]], out[2][: offsets[-1]])

@@ -6,8 +6,8 @@ from the user's history. For a few hundred users at a time:
 1. Follow each user's links. The few items that they favour most give a first score to beat.
 2. Walk the catalogue in tiles, the most promising first. A dot product is at most the product of
    its norms, so most users skip most tiles. Where many need one, it is multiplied in registers.
-3. Those bounds and products only pick candidates. Scores come from `_score` alone, so a
-   list does not depend on the other users in the call, nor on the thread count.
+3. Those bounds and products only pick candidates. A score is always the same sum in the same
+   order, so a list depends neither on the other users in the call nor on the thread count.
 
 The parts' large arrays are read in place and never repacked, so they can be a mapped file.
 """

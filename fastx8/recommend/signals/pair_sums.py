@@ -48,11 +48,11 @@ class PairSums:
         taper: np.ndarray | None = None,
     ) -> "PairSums":
         """One block's `pair_sums`. `counts` are the items' users in all blocks."""
-        room = keep
-        if block.partners.size < counts.sum():
+        room, share = keep, block.partners.size / counts.sum()
+        if share < 1:
             is_large = block.partners.size > _MANY_ENTRIES * counts.size
             room = int(keep * (_MARGIN_OF_LARGE if is_large else _MARGIN))
-        return cls(pair_sums(block, worth, room, taper), worth, room)
+        return cls(pair_sums(block, worth, room, taper, share), worth, room)
 
     def __add__(self, other: "PairSums") -> "PairSums":
         total = to_scipy(self.rows, self.worth.size) + to_scipy(other.rows, self.worth.size)
