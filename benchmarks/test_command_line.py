@@ -52,6 +52,8 @@ model = cmfrec.CMF(k=64, lambda_=0.05, scale_lam=True, niter=15, finalize_chol=F
 pickle.dump(model.fit(frame), open("peer.pickle", "wb"))
 """
 ROWS = [1000, 200_000, 2_000_000]
+# The same kind of model as the script fits.
+FIT = "anomaly fit metrics.csv -o model --covariance diag"
 
 
 @pytest.fixture(autouse=True)
@@ -71,14 +73,14 @@ def fastx8(command, **env):
 @pytest.mark.parametrize("n_rows", ROWS)
 def test_anomaly_fit(case, small, tmp_path, n_rows):
     metrics_file(tmp_path / "metrics.csv", 1000 if small else n_rows, 11)
-    case.time(f"`anomaly fit`, {n_rows:,} × 11 in csv", fastx8("anomaly fit metrics.csv -o model"))
+    case.time(f"`anomaly fit`, diagonal, {n_rows:,} × 11 in csv", fastx8(FIT))
     case.peer("a script with pandas and scikit-learn", python("-c", SKLEARN_FIT))
 
 
 @pytest.mark.parametrize("n_rows", ROWS)
 def test_anomaly_score(case, small, tmp_path, n_rows):
     metrics_file(tmp_path / "metrics.csv", 1000 if small else n_rows, 11)
-    fastx8("anomaly fit metrics.csv -o model")()
+    fastx8(FIT)()
     python("-c", SKLEARN_FIT)()
     work = f"`anomaly score`, {n_rows:,} × 11 from csv to csv"
     case.time(work, fastx8("anomaly score model metrics.csv -o ours.csv"))
