@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from fastx8._base.caching import cached_property
+from fastx8._base.pool import in_threads
 from fastx8._kernels.anomaly.columns import fences_only
 from fastx8._kernels.anomaly.moments import Moments, plain_moments
 
@@ -24,6 +25,7 @@ _GLITCH_JUMP, _GLITCH_SHARE = 20.0, 0.02
 _INCIDENT_JUMP, _INCIDENT_SHARE = 1.0, 0.009
 # With `trim` they may be many. A lognormal tail makes no jump this large up to a σ of 3.5.
 _TRIM_JUMP = 2.0
+_PART_CELLS = 2**17
 SIDES = np.array([-1.0, 1.0])
 
 
@@ -39,8 +41,7 @@ class ColumnQuantiles:
     @classmethod
     def of(cls, sample: np.ndarray, n_rows: int, trim: float = 0.0) -> Self:
         """Summarise a sample that stands for `n_rows` rows."""
-        columns = np.array(sample.T, np.float64, order="C")
-        columns.sort(axis=1)
+        columns = _sorted_columns(sample)
         counts = np.full(len(columns), len(sample))
         gappy = np.isnan(columns[:, -1])
         counts[gappy] -= np.isnan(columns[gappy]).sum(axis=1)
@@ -125,6 +126,20 @@ class ColumnQuantiles:
         widths = np.where(beyond < 0, *self.tail_widths[feature]) + 1e-150
         scores = np.interp(points, values, self.z_ends[feature] * GRID) + beyond / widths
         return np.where(points < low, 0, np.where(points >= high, 1, ndtr(scores)))
+
+
+def _sorted_columns(sample: np.ndarray) -> np.ndarray:
+    """A row for each column, in order, with its gaps last."""
+    columns = np.empty(sample.shape[::-1])
+
+    def sort(part: slice) -> None:
+        columns[part] = sample.T[part]
+        columns[part].sort(axis=1)
+
+    step = max(_PART_CELLS // len(sample), 1)
+    parts = [slice(first, first + step) for first in range(0, len(columns), step)]
+    in_threads(sort, parts, columns.size)
+    return columns
 
 
 def _at_shares(columns: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from fastx8._kernels.runtime import inline, kernel
 from fastx8._kernels.runtime.vectors import (
     at,
     bits,
+    fma,
     lane,
     load,
     reinterpret,
@@ -89,7 +90,8 @@ def _apply_map(column: np.ndarray, count: int, table: np.ndarray, scratch: np.nd
     for row in range(count):
         value, run = at(column, row), lane(reinterpret(load(scratch, row, 1), np.int64), 0)
         piece = run + trailing_zeros(bits(load(table, _END + run, 4) > value) | 8)
-        put(column, row, at(table, _INTERCEPT + piece) + at(table, _SLOPE + piece) * value)
+        slope, intercept = load(table, _SLOPE + piece, 1), load(table, _INTERCEPT + piece, 1)
+        store(column, row, fma(slope, value, intercept))
 
 
 @inline

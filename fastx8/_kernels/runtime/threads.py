@@ -88,7 +88,7 @@ def _start_threads() -> None:
     """
     chosen = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
     if not chosen:
-        os.environ["GOMP_SPINCOUNT"] = "200"
+        os.environ["GOMP_SPINCOUNT"] = "100"
     try:
         numba.get_num_threads()
     finally:
