@@ -32,6 +32,9 @@ def draw_charts(results, folder):
             ax.set_title(textwrap.fill(row["work"].replace("`", ""), 36), fontsize=9)
             ax.set(xlabel="seconds", ylabel=metric)
             ax.margins(0.15)
+            low, high = map(math.log10, ax.get_xlim())
+            ax.set_xlim(10 ** math.floor(low), 10 ** math.ceil(high))
+            ax.xaxis.set_major_formatter("{x:g}")
             ax.tick_params(which="minor", labelbottom=False)
             ax.grid(alpha=0.3)
             if "RMSE" in metric:  # so that better is up in every chart

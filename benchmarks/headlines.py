@@ -28,7 +28,13 @@ DETECTOR = Headline(
 )
 MONITOR = Headline("Alerts on real servers", "test_monitor.py::test_servers", "event F1")
 JOBS = {"lists": LISTS, "ratings": RATINGS, "detector": DETECTOR, "monitor": MONITOR}
-README = list(JOBS.values())
+README = [
+    MONITOR,
+    Headline("`select_detector(X)`", f"{DETECTOR.part}[`select_detector", DETECTOR.metric),
+    Headline("`GaussianDetector()`", f"{DETECTOR.part}[`GaussianDetector", DETECTOR.metric),
+    LISTS,
+    RATINGS,
+]
 SPEED = [
     Headline("`log_density`", "test_anomaly_textbook.py::test_log_density["),
     Headline("`estimate_gaussian`", "test_anomaly_textbook.py::test_estimate_gaussian"),
@@ -107,9 +113,15 @@ def ranges(results, headlines):
         speed_ups = [fastest(peers).seconds / ours.seconds for _, ours, peers in cases]
         line = [headline.title, str(len(cases)), span(speed_ups, times)]
         if headline.metric:
-            best = [(ours, most_accurate(peers, metric)) for metric, ours, peers in cases]
-            gains = [ours.accuracy / peer.accuracy - 1 for ours, peer in best]
-            line.append(f"{headline.metric.rstrip('@')} {span(gains, '{:+.1%}'.format)}")
+            gains, speed_ups = [], []
+            for metric, ours, peers in cases:
+                gains.append(ours.accuracy / most_accurate(peers, metric).accuracy - 1)
+                timed = most_accurate([peer for peer in peers if peer.seconds], metric)
+                speed_ups.append(timed.seconds / ours.seconds)
+            gain = f"{headline.metric.rstrip('@')} {span(gains, '{:+.1%}'.format)}"
+            line[2:2] = [gain, span(speed_ups, times)]
         lines.append(line)
-    header = ["Work", "Cases", "Speed-up over the fastest peer", "Against the most accurate peer"]
-    return table(header[: max(map(len, lines), default=3)], lines)
+    header = ["Work", "Cases", "Speed-up over the fastest peer"]
+    if headlines[0].metric:
+        header[2:2] = ["Against the best peer", "Speed-up over the most accurate model"]
+    return table(header, lines)

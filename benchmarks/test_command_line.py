@@ -53,7 +53,7 @@ pickle.dump(model.fit(frame), open("peer.pickle", "wb"))
 """
 ROWS = [1000, 200_000, 2_000_000]
 # The same kind of model as the script fits.
-FIT = "anomaly fit metrics.csv -o model --covariance diag"
+FIT = "anomaly fit metrics.csv -o model --covariance diag --marginals gaussian"
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +73,7 @@ def fastx8(command, **env):
 @pytest.mark.parametrize("n_rows", ROWS)
 def test_anomaly_fit(case, small, tmp_path, n_rows):
     metrics_file(tmp_path / "metrics.csv", 1000 if small else n_rows, 11)
-    case.time(f"`anomaly fit`, diagonal, {n_rows:,} × 11 in csv", fastx8(FIT))
+    case.time(f"`anomaly fit`, a plain Gaussian, {n_rows:,} × 11 in csv", fastx8(FIT))
     case.peer("a script with pandas and scikit-learn", python("-c", SKLEARN_FIT))
 
 
