@@ -1,5 +1,6 @@
 """The new rows of a pipe or a growing file, for `fastx8 monitor watch`."""
 
+import glob
 import os
 import select
 import stat
@@ -127,6 +128,10 @@ class FileTail:
             if self.bookmark() != bookmark:
                 self._offset = 0
 
+    @property
+    def is_resumed(self) -> bool:
+        return self._offset > 0
+
     def bookmark(self) -> list[int]:
         """The offset, with checksums of the file's first bytes and of those just before it."""
         size = min(self._offset, _MARK_BYTES)
@@ -151,3 +156,13 @@ class FileTail:
     def _read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)
         return self._file.read(size)
+
+
+def rotated_rest(path: Path, bookmark: Any, reader: RowReader) -> Iterator["Table"]:
+    """The unread rows of the file that `path` was until a rotation, such as `log.csv.1`."""
+    for other in sorted(path.parent.glob(f"{glob.escape(path.stem)}*")):
+        if other.is_file() and os.access(other, os.R_OK):
+            with open(other, "rb") as file:
+                if (tail := FileTail(file, bookmark)).is_resumed:
+                    yield from tail.tables(reader)
+                    return

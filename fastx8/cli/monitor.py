@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import fastx8 as fx
-from fastx8.cli.following import FileTail, RowReader, from_pipe, is_live, is_read_whole
+from fastx8.cli.following import (
+    FileTail,
+    RowReader,
+    from_pipe,
+    is_live,
+    is_read_whole,
+    rotated_rest,
+)
 from fastx8.cli.inputs import ModelFile, ModelOut, ReadingOptions, TableOptions, Threads
 from fastx8.cli.output import new_axes, note, save_plot, say, working
 
@@ -121,6 +128,9 @@ def watch(
         else:
             with open(data, "rb") as file:
                 tail = FileTail(file, monitor.bookmark)
+                if monitor.bookmark and not tail.is_resumed:
+                    old_reader = RowReader(f"{data} before its rotation", monitor.schema_, options)
+                    session.follow(rotated_rest(data, monitor.bookmark, old_reader))
                 session.follow(tail.tables(reader))
                 if session.n_rows or reader.is_resumed:
                     monitor.bookmark = tail.bookmark()

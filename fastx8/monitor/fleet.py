@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastx8._base.checks import require_memory
+from fastx8._kernels.arrays import aligned_zeros
 from fastx8._kernels.monitor.clock import FORGET_SECONDS, FORGET_STEPS
-from fastx8._kernels.monitor.records import DAY, HOST, METRIC, MINUTE, N_HOURS, N_SLOTS, SILENT
+from fastx8._kernels.monitor.records import DAY, HOST, METRICS, MINUTE, N_HOURS, N_SLOTS, SILENT
+from fastx8._kernels.runtime.groups import grouped, n_groups, ungrouped
 from fastx8.monitor.batch import Host
 
 # Lengths that divide an hour, or a day into whole hours.
@@ -23,7 +25,8 @@ _NAMES = ("hosts", "metrics", *(cycle[0] for cycle in _CYCLES))
 
 def _allocate(n_hosts: int, n_metrics: int) -> list[np.ndarray]:
     cycles = [np.zeros((n_hosts, length, n_metrics), dtype) for _, length, dtype, _ in _CYCLES]
-    return [np.zeros(n_hosts, HOST), np.zeros((n_hosts, n_metrics), METRIC), *cycles]
+    metrics = aligned_zeros(n_hosts, n_groups(n_metrics), dtype=METRICS)
+    return [np.zeros(n_hosts, HOST), metrics, *cycles]
 
 
 @dataclass
@@ -63,8 +66,12 @@ class Fleet:
         return self.arrays[0][: len(self.ids)]
 
     @property
-    def metrics(self) -> np.ndarray:
-        return self.arrays[1][: len(self.ids)]
+    def n_metrics(self) -> int:
+        return self.arrays[2].shape[2]
+
+    def counters(self, codes: np.ndarray | slice) -> np.ndarray:
+        """Which metrics of some hosts are counters, as (hosts, metrics)."""
+        return ungrouped(self.arrays[1]["is_counter"][: len(self.ids)][codes], self.n_metrics) > 0
 
     def find(self, hosts: list[Host]) -> np.ndarray:
         """Each host's code, or -1."""
@@ -90,10 +97,10 @@ class Fleet:
         slots = np.minimum(np.searchsorted(_SLOT_SECONDS, 0.9 * steps), len(_SLOT_SECONDS) - 1)
         self.hosts["usual_gap"][codes] = steps
         self.hosts["slot_seconds"][codes] = _SLOT_SECONDS[slots]
-        self.metrics["is_counter"][codes] = counters
+        self.arrays[1]["is_counter"][codes] = grouped(counters)
 
     def _reserve(self, n_hosts: int) -> None:
-        room, n_metrics = self.arrays[1].shape
+        room, n_metrics = len(self.arrays[0]), self.n_metrics
         if n_hosts > room:
             room = max(n_hosts, room + room // 4)
             size = sum(array.nbytes for array in _allocate(1, n_metrics))
@@ -106,7 +113,8 @@ class Fleet:
         """Plain arrays: a record's fields are saved one by one, under their names."""
         state: dict[str, Any] = {"host_ids": list(self.ids)}
         for name, array in zip(_NAMES, self.arrays, strict=True):
-            state |= {key: view.copy() for key, view in _fields(name, array[: len(self.ids)])}
+            for key, view in _fields(name, array[: len(self.ids)]):
+                state[key] = ungrouped(view, self.n_metrics) if name == "metrics" else view.copy()
         return state
 
     @classmethod
@@ -119,9 +127,10 @@ class Fleet:
         fleet = cls(ids, _allocate(len(ids), shape[2]))
         for name, array in zip(_NAMES, fleet.arrays, strict=True):
             for key, view in _fields(name, array):
-                if np.shape(state[key]) != view.shape:
+                values = grouped(np.asarray(state[key])) if name == "metrics" else state[key]
+                if np.shape(values) != view.shape:
                     raise ValueError(f"{key!r} has the wrong shape")
-                view[...] = state[key]
+                view[...] = values
         hosts, incidents = fleet.hosts, fleet.hosts["incident"]
         blamed = np.append(incidents["metrics"], incidents["fault_metric"])
         if not (

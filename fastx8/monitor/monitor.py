@@ -173,7 +173,7 @@ class Monitor(Estimator):
             replayed = replay_batch(fleet, batch, codes, fitted.policy, bands)
             records = current_incidents(fleet.hosts, replayed.closed, present)
             metrics = self._metrics()
-            incidents = as_incidents(records, fleet.ids, metrics, fleet.metrics["is_counter"])
+            incidents = as_incidents(records, fleet.ids, metrics, fleet.counters(records["host"]))
             is_learning = (codes >= 0) & (fleet.hosts["is_watched"][codes] == 0)
         assert batch.table.times is not None
         return Watched(
@@ -269,7 +269,7 @@ class Monitor(Estimator):
 
     @property
     def counters_(self) -> list[str | int]:
-        metrics, is_counter = self._metrics(), self._watchlist.fleet.metrics["is_counter"]
+        metrics, is_counter = self._metrics(), self._watchlist.fleet.counters(slice(None))
         return [metrics[j] for j in np.flatnonzero(is_counter.any(axis=0))]
 
     @property
@@ -367,7 +367,7 @@ class Monitor(Estimator):
     def _restore(self, state: State, version: int) -> None:
         fleet, (rate, learning, zone) = Fleet.from_state(state), state["policy"]
         names, counters = state["names"], np.array(state["counters"], bool)
-        width = fleet.metrics.shape[1]
+        width = fleet.n_metrics
         if counters.shape != (width,) or (names is not None and len(names) != width):
             raise ValueError("its metrics do not fit its baselines")
         self.bookmark = state["bookmark"]

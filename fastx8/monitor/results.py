@@ -190,7 +190,7 @@ class Watched(Tabular):
 def as_incidents(
     records: np.ndarray, ids: list[Host], metrics: Sequence[str | int], counters: np.ndarray
 ) -> Incidents:
-    """Name the hosts and metrics of the kernels' records."""
+    """Name the hosts and metrics of the kernels' records. `counters` has a row for each record."""
     found = Incidents()
     if not len(records):
         return found
@@ -208,7 +208,7 @@ def as_incidents(
         for j, observed, expected in zip(*blamed, strict=True):
             if j >= 0:
                 observed *= np.inf if abs(observed) >= LARGEST else 1
-                word = "rate" if counters[code, j] else "anomaly"
+                word = "rate" if counters[n, j] else "anomaly"
                 reasons.append(Reason(word, metrics[j], observed, expected))
         if kind == STUCK and not reasons[0].observed:  # a drop to zero is likelier an outage
             reasons.append(reasons.pop(0))

@@ -10,6 +10,7 @@ from fastx8._kernels.monitor.gathering import as_flat, gather
 from fastx8._kernels.monitor.records import DAY, INCIDENT, SILENT
 from fastx8._kernels.monitor.replay import replay
 from fastx8._kernels.runtime import new_queue
+from fastx8._kernels.runtime.groups import GROUP, n_groups
 from fastx8.monitor.batch import Batch, by_host, on_wall_clock
 from fastx8.monitor.fleet import Fleet
 
@@ -54,7 +55,7 @@ def replay_batch(
     settings = policy.alerts_per_day, policy.learning_seconds, policy.zone is None
     starts, ends = bounds[tasks], bounds[tasks + 1]
     most_rows = max(_CHUNK_CELLS // n_metrics, _LEAST_RUN * len(tasks))
-    buffer = np.empty((min(most_rows, len(X)), n_metrics))
+    buffer = np.full((min(most_rows, len(X)), GROUP * n_groups(n_metrics)), np.nan)
     while len(tasks):
         # Each host takes a run of rows at a time, so that all threads have work.
         run = max(_CHUNK_CELLS // (n_metrics * len(tasks)), _LEAST_RUN)
@@ -75,6 +76,7 @@ def replay_batch(
             bands[:, rows] = own_bands
         starts = starts + counts
         tasks, starts, ends = (array[starts < ends] for array in (tasks, starts, ends))
+    _confirm_leaps(fleet.hosts)
     return Replayed(severity, np.concatenate(closed, dtype=INCIDENT), bands)
 
 
@@ -86,10 +88,20 @@ def _set_phases(hosts: np.ndarray, codes: np.ndarray, firsts: np.ndarray) -> Non
         hosts["phase"][codes] = step / 2 - firsts % step
 
 
+def _confirm_leaps(hosts: np.ndarray) -> None:
+    """Keep as a host's `lead` only the part of its leaps that no other host's clock has reached.
+
+    So one wrong clock cannot make all other hosts look silent.
+    """
+    if len(hosts):
+        last = hosts["last"] - hosts["clock_shift"]
+        present = max(latest_time(hosts), np.sort(last)[-2:][0])
+        hosts["lead"] = np.clip(last - present, 0, hosts["lead"])
+
+
 def latest_time(hosts: np.ndarray) -> float:
-    """The time of the newest row, as it was written."""
-    seen = hosts[hosts["n_rows"] > 0] if not hosts["n_rows"].all() else hosts
-    return float((seen["last"] - seen["clock_shift"]).max(initial=-np.inf))
+    """The time of the newest row, as it was written, less any lead of its host's clock."""
+    return float((hosts["last"] - hosts["clock_shift"] - hosts["lead"]).max(initial=-np.inf))
 
 
 def current_incidents(hosts: np.ndarray, closed: np.ndarray, now: float | None) -> np.ndarray:

@@ -67,6 +67,19 @@ def test_a_rotated_file_is_read_from_its_start(cli, live):
     assert found == wanted
 
 
+@pytest.mark.parametrize("old_name", ["log.csv.1", "log-20250325.csv"])
+def test_the_last_rows_of_a_rotated_file_are_not_lost(cli, live, old_name):
+    wanted = expected(cli)
+    Path("log.csv").write_bytes(b"".join(live[:100]))
+    found = events(cli("monitor watch m.fx8 log.csv").out)
+    Path(old_name).write_bytes(b"".join(live[:700]))
+    Path("log-of-others.csv").write_bytes(b"".join(live[:1] + live[800:]))
+    Path("log.csv").write_bytes(b"".join(live[:1] + live[700:]))
+    result = cli("monitor watch m.fx8 log.csv")
+    assert found + events(result.out) == wanted
+    assert f"Watched {len(live) - 100} rows." in result.err
+
+
 def test_bad_rows_are_reported_and_passed_over(cli, live):
     wanted = expected(cli)
     live[50:50] = [b"2025-03-25T04:00,web-1,oops,1,2,3\n", b"never,web-1,1,1,2,3\n", b"1,2\n"]

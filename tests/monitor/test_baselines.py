@@ -8,6 +8,7 @@ import pytest
 
 import fastx8 as fx
 from fastx8._kernels.monitor import ordering
+from fastx8._kernels.runtime import kernel
 from tests.monitor.scenes import QUIET, at, during, fleet, host, spans, split, watched
 
 
@@ -163,11 +164,30 @@ def test_units_and_threads_change_nothing():
     assert watched(scaled, 14, alerts_per_day=QUIET).severity == pytest.approx(plain, rel=1e-3)
 
 
-def test_the_median_network(monkeypatch):
-    for name in ("lesser", "greater", "median_of_3"):
-        monkeypatch.setattr(ordering, name, getattr(ordering, name).py_func)
-    network = ordering.median_of_7.py_func
-    assert {network(*values) for values in itertools.permutations(range(7))} == {3}
+@kernel()
+def median_of(values):
+    return ordering.median_of_7(*values)
+
+
+def test_the_median_network():
+    assert {median_of(values) for values in itertools.permutations(np.arange(7.0))} == {3}
+
+
+def test_many_metrics_are_each_forecast_as_if_alone():
+    rng, data = np.random.default_rng(0), host(16, 900)
+    X = data.load.to_numpy()[:, None] * rng.uniform(1, 9, 19) + rng.normal(0, 20, (len(data), 19))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    X[900:1100, 3::5] += 5000  # a shift that is accepted, and then undone
+    X[:, 9] = np.nancumsum(X[:, 9])
+
+    def bands(columns):
+        monitor = fx.Monitor().fit(X[:700, columns], times=data.time[:700])
+        return np.array(
+            monitor.watch(X[700:, columns], times=data.time[700:], bands=True).bands[:3]
+        )
+
+    alone = np.concatenate([bands([j]) for j in range(19)], axis=2)
+    np.testing.assert_array_equal(bands(slice(None)), alone)
 
 
 def test_any_layout_of_an_array_gives_the_same_answers():

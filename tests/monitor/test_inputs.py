@@ -117,6 +117,35 @@ def test_a_silent_host_is_an_incident_until_it_returns():
     assert (seen.incidents[0].start, seen.incidents[0].is_new) == (opened.start, False)
 
 
+@pytest.mark.parametrize("n_hosts", [2, 4])
+def test_one_row_from_the_future_hides_no_rows_and_silences_no_other_host(n_hosts):
+    data = fleet(*(host(6, name=f"h{n}", seed=n) for n in range(n_hosts)))
+    data.loc[during(data, 5.1, 0.5) & (data.host == "h0"), "memory"] += 900
+    history, live = split(data, 5)
+    monitor = fx.Monitor(alerts_per_day=QUIET).fit(history)
+    seen = monitor.watch(live[:1].assign(time=at(5.4)))
+    assert {incident.host for incident in seen.incidents} == {"h0"}
+    seen = monitor.watch(live)
+    assert not seen.skipped.any()
+    assert [span for span, i in zip(spans(seen), seen.incidents, strict=True) if i.is_new] == [
+        (5.1, 5.1)
+    ]
+
+
+@pytest.mark.parametrize("from_day", [0, 5.2])
+def test_a_clock_that_runs_ahead_silences_no_other_host(from_day):
+    ahead, dying = host(6, name="ahead"), host(5.7, name="dying", seed=1)
+    ahead["lead"] = pd.to_timedelta((ahead.time >= at(from_day)) * 3, unit="h")
+    data = fleet(ahead, dying, host(6, seed=2)).fillna({"lead": pd.Timedelta(0)})
+    stamped = data.assign(time=data.time + data.lead).drop(columns="lead")
+    monitor = fx.Monitor(alerts_per_day=QUIET).fit(stamped[data.time < at(5)])
+    hours = stamped[data.time >= at(5)].groupby(data.time.dt.hour)
+    incidents = [i for _, rows in hours for i in monitor.watch(rows).incidents if i.is_new]
+    assert [(i.host, i.why) for i in incidents if i.host != "ahead"] == [
+        ("dying", "the host is silent")
+    ]
+
+
 def test_the_only_host_is_silent_by_the_clock():
     monitor = fx.Monitor(alerts_per_day=QUIET).fit(host(5))
     assert monitor.watch(now=at(5.001)).incidents == []

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._kernels.monitor.ordering import greater, lesser
 from fastx8._kernels.monitor.records import DAY, HOUR, MINUTE
 from fastx8._kernels.runtime import inline, kernel
+from fastx8._kernels.runtime.vectors import where
 
 # A pause is an incident at this multiple of the longest usual one, and never under 5 minutes.
 PATIENCE, LEAST_PAUSE = 4.0, 5 * MINUTE
@@ -15,16 +17,15 @@ _SATURDAY = 2  # day 0, the first of January 1970, was a Thursday
 
 
 @inline
-def longest_pause(longest: float, pause: float) -> float:
+def longest_pause(longest: Any, pause: Any) -> Any:
     """The longest usual pause, which fades over weeks, and which one outage can at most double."""
-    if pause == longest or not longest:
-        return pause
-    return max(longest * (1 - min(pause / (20 * DAY), 0.01)), min(pause, 2 * longest))
+    faded = longest * (1 - lesser(pause * (1 / (20 * DAY)), 0.01))
+    return where(longest == 0, pause, greater(faded, lesser(pause, 2 * longest)))
 
 
 @inline
-def patience(longest: float) -> float:
-    return max(PATIENCE * longest, LEAST_PAUSE)
+def patience(longest: Any) -> Any:
+    return greater(PATIENCE * longest, LEAST_PAUSE)
 
 
 @inline

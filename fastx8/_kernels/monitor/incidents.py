@@ -6,6 +6,7 @@ import numpy as np
 
 from fastx8._kernels.monitor.records import ANOMALY, MINUTE, N_REASONS, SILENT
 from fastx8._kernels.runtime import helper, inline
+from fastx8._kernels.runtime.groups import GROUP, member
 
 # An incident closes when its host has been out of alert for this long.
 QUIET_SECONDS = 30 * MINUTE
@@ -49,16 +50,16 @@ def raise_alert(host: Any, metrics: np.ndarray, code: int, severity: float) -> N
     least = 1.0
     for rank in range(N_REASONS):
         best, most = -1, least
-        for j in range(len(metrics)):
-            is_taken = False
+        for j in range(GROUP * len(metrics)):
+            m, is_taken = member(metrics, j), False
             for earlier in range(rank):
                 is_taken |= incident.metrics[earlier] == j
-            if metrics[j].seen_at == host.last and metrics[j].surprise > most and not is_taken:
-                best, most = j, metrics[j].surprise
+            if m.seen_at == host.last and m.surprise > most and not is_taken:
+                best, most = j, m.surprise
         incident.metrics[rank] = best
         if best >= 0:
-            incident.observed[rank] = metrics[best].value
-            incident.expected[rank] = metrics[best].expected
+            incident.observed[rank] = member(metrics, best).value
+            incident.expected[rank] = member(metrics, best).expected
             least = max(least, most**_LEAST_SHARE)
 
 

@@ -1,21 +1,19 @@
-"""Least, greatest and middle values, with no branches.
-
-Numba's own `min` and `max` look for NaN, by branches that noisy values mispredict half the time.
-"""
+"""Least, greatest and middle values, of numbers or of each lane of vectors."""
 
 from typing import Any
 
 from fastx8._kernels.runtime import inline
+from fastx8._kernels.runtime.vectors import where
 
 
 @inline
 def lesser(a: Any, b: Any) -> Any:
-    return a if a < b else b
+    return where(a < b, a, b)
 
 
 @inline
 def greater(a: Any, b: Any) -> Any:
-    return a if a > b else b
+    return where(a > b, a, b)
 
 
 @inline
@@ -24,8 +22,8 @@ def median_of_3(a: Any, b: Any, c: Any) -> Any:
 
 
 @inline
-def clip(value: float, limit: float) -> float:
-    return lesser(greater(value, -limit), limit)
+def clip(value: Any, limit: Any) -> Any:
+    return lesser(greater(value, 0 - limit), limit)
 
 
 @inline

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fastx8._kernels.runtime.groups import group_dtype
+
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 
 # The daily cycle has up to 288 slots, of at least 5 minutes. The weekly one is found in the
@@ -32,10 +34,13 @@ INCIDENT = _record(
 HOST = _record(
     # Its clock: see clock.py.
     "first last usual_gap longest_gap jump clock_shift wall_shift changed_at last_wall "
+    # The time before the last row, if that ended a silence, and how far its clock has leapt ahead
+    # of the other hosts'.
+    "leapt_from lead "
     # The length of a slot, and what to add to a time so that rows fall in the middle of one.
     "slot_seconds phase "
     # The latest time's score, and the threshold with what it is learned from: see alerts.py.
-    "surprise logged_surprise score threshold block_peak last_block_peak block_rows alerted_at "
+    "score threshold block_peak last_block_peak block_rows alerted_at "
     "counted_days counted_blocks counted_rows",
     "n_rows n_slots slot hour block n_blocks age_days is_watched is_faulty is_reported_silent",
     ("alert_counts", "f4", (N_LEVELS,)),
@@ -43,13 +48,14 @@ HOST = _record(
     ("incident", INCIDENT),
 )
 
-METRIC = _record(
+# A host's metrics are kept in groups, and each group goes through a row as one vector.
+METRICS = group_dtype(
     # The forecast for the current slot, and the latest row against it: see scoring.py.
     "center slope inverse_sd mean_limit square_limit value expected surprise smooth "
     # Sums over the rows of the current slot and hour.
     "slot_n slot_sum slot_clipped slot_squares hour_n hour_sum "
     # Readings: see readings.py.
-    "reading seen_at changed_at steady_pause is_counter n_values "
+    "reading seen_at changed_at is_counter n_values "
     "longest_gap longest_run change_share "
     # The baseline: see baseline.py.
     "n_slots former_until level variance mean total_variance cycle "

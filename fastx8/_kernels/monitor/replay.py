@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from fastx8._kernels.monitor.alerts import BLOCK_SECONDS, end_block
-from fastx8._kernels.monitor.baseline import WARM_UP_SLOTS, forecast, learn, shift_seconds
+from fastx8._kernels.monitor.baseline import WARM_UP_SLOTS, forecast, learn
 from fastx8._kernels.monitor.clock import is_stray, longest_pause, patience
 from fastx8._kernels.monitor.incidents import is_quiet, note_fault, raise_alert, write_silence
-from fastx8._kernels.monitor.readings import fault_of, take_reading
+from fastx8._kernels.monitor.readings import faults_of
 from fastx8._kernels.monitor.records import ANOMALY, HOUR
-from fastx8._kernels.monitor.scoring import score_value
+from fastx8._kernels.monitor.scoring import score_row
+from fastx8._kernels.monitor.shifts import shift_seconds
 from fastx8._kernels.monitor.weekly import start_hour
 from fastx8._kernels.runtime import claim, helper, inline, kernel, prange
+from fastx8._kernels.runtime.groups import GROUP, group, member, only
+from fastx8._kernels.runtime.vectors import bits, lane, trailing_zeros
 
 # A host learns for at least this many rows before it may alert.
 LEAST_ROWS = 30
@@ -27,7 +30,7 @@ def _enter_slot(host: Any, metrics: np.ndarray, cycles: tuple, slot: int) -> Non
     if host.n_rows:
         learn(host, metrics, daily, streaks)
         host.n_slots += 1
-        if hour > host.hour:
+        if hour != host.hour:
             start_hour(host, metrics, hours, hour)
     else:
         host.hour = hour
@@ -47,27 +50,42 @@ def _pass_time(host: Any, metrics: np.ndarray, time: float, is_silence: bool) ->
     host.longest_gap = longest_pause(host.longest_gap, gap)
     rate = max(1 / host.n_rows, 0.01)
     host.usual_gap += rate * (min(gap, 3 * host.usual_gap) - host.usual_gap)
+    host.leapt_from = 0.0
     if is_silence:  # it is not the metrics that were lost or stuck
-        for j in range(len(metrics)):
-            if not (metrics[j].is_counter and metrics[j].seen_at == host.last):
-                metrics[j].seen_at += gap - host.usual_gap
-            metrics[j].changed_at += gap - host.usual_gap
+        host.leapt_from, host.lead = host.last, host.lead + gap
+        for first in range(0, GROUP * len(metrics), GROUP):
+            m = group(metrics, first)
+            only(m, (m.is_counter == 0) | (m.seen_at != host.last)).seen_at += gap - host.usual_gap
+            m.changed_at += gap - host.usual_gap
+
+
+@inline
+def _take_back_leap(host: Any, metrics: np.ndarray) -> None:
+    """The rows go on from before the last one, so its time was wrong and must not hide them."""
+    gap = host.last - host.leapt_from
+    host.last, host.leapt_from, host.alerted_at = host.leapt_from, 0.0, 0.0
+    host.lead = max(host.lead - gap, 0.0)
+    for first in range(0, GROUP * len(metrics), GROUP):
+        m = group(metrics, first)
+        m.seen_at -= gap
+        m.changed_at -= gap
 
 
 @inline
 def _check_sensors(host: Any, metrics: np.ndarray, code: int, time: float) -> None:
     """Raise an alert if metrics were stuck or lost by the host's last time."""
-    n_faults, first, first_kind = 0, 0, ANOMALY
-    for j in range(len(metrics)):
-        kind = fault_of(metrics[j], host, time, shift_seconds(host))
-        if kind != ANOMALY:
-            if not n_faults:
-                first, first_kind = j, kind
-            n_faults += 1
+    n_faults, faulty, kind = 0, 0, ANOMALY
+    for first in range(0, GROUP * len(metrics), GROUP):
+        kinds = faults_of(group(metrics, first), host, time, shift_seconds(host))
+        lanes = bits(kinds != ANOMALY)
+        if lanes and not n_faults:
+            faulty, kind = first + trailing_zeros(lanes), int(lane(kinds, trailing_zeros(lanes)))
+        while lanes:
+            n_faults, lanes = n_faults + 1, lanes & (lanes - 1)
     if n_faults:
         host.is_faulty = 1
         raise_alert(host, metrics, code, 1.0)
-        note_fault(host.incident, first_kind, first, metrics[first].reading, n_faults)
+        note_fault(host.incident, kind, faulty, member(metrics, faulty).reading, n_faults)
 
 
 @helper
@@ -95,7 +113,7 @@ def _advance(
     if host.n_rows:
         _pass_time(host, metrics, time, is_silence)
     else:
-        host.first = time
+        host.first = host.lead = time
     is_new_slot = slot != host.slot or host.n_rows == 0
     if is_new_slot:
         _enter_slot(host, metrics, cycles, slot)
@@ -110,37 +128,15 @@ def _advance(
         host.is_watched = 1
     is_due = is_new_slot or host.is_faulty > 0
     host.is_reported_silent = host.is_faulty = 0
-    host.score, host.surprise, host.logged_surprise = 0.0, 1.0, 0.0
+    host.score = 0.0
     if host.is_watched and is_due and not is_silence:
         _check_sensors(host, metrics, code, before)
 
 
 @inline
-def _score_row(
-    host: Any, metrics: np.ndarray, daily: np.ndarray, readings: np.ndarray, phase: float
-) -> int:
-    """Add the readings that are new to the host's score, and count them."""
-    time, surprise, n_new = host.last, host.surprise, 0
-    for j in range(len(metrics)):
-        m, reading = metrics[j], readings[j]
-        if reading == reading and (m.seen_at < time or not m.n_values):
-            n_new += 1
-            m.value = value = take_reading(m, reading, time)
-            m.surprise = score_value(m, daily, j, value, phase, time) if value == value else 1.0
-            # The score is a sum of logarithms, which is quicker as the logarithm of a product.
-            surprise *= m.surprise
-            if surprise > 1e200:
-                host.logged_surprise, surprise = host.logged_surprise + math.log(surprise), 1.0
-    host.surprise, host.score = surprise, host.logged_surprise + math.log(surprise)
-    if host.block_rows:
-        host.block_peak = max(host.block_peak, host.score)
-    return n_new
-
-
-@inline
 def _write_bands(host: Any, metrics: np.ndarray, phase: float, bands: np.ndarray, row: int) -> None:
-    for j in range(len(metrics)):
-        m = metrics[j]
+    for j in range(bands.shape[2]):
+        m = member(metrics, j)
         if m.seen_at == host.last:
             bands[0, row, j] = m.value
         if m.n_slots >= WARM_UP_SLOTS:
@@ -159,6 +155,8 @@ def _replay_host(state: tuple, rows: tuple, settings: tuple, out: tuple, task: i
 
     for row in range(bounds[task], bounds[task + 1]):
         time, severity[row] = times[row], np.nan
+        if host.leapt_from and host.leapt_from < time < (host.leapt_from + host.last) / 2:
+            _take_back_leap(host, metrics)
         if host.n_rows and (time < host.last or is_stray(host, time)):
             continue
         position = (local_times[row] + host.phase) / host.slot_seconds
@@ -170,8 +168,10 @@ def _replay_host(state: tuple, rows: tuple, settings: tuple, out: tuple, task: i
             _advance(host, metrics, cycles, code, (time, shift, math.floor(position)), settings)
         # A row at the host's last time may bring more metrics, as the lines of a long table do.
         phase = position - host.slot - 0.5
-        if _score_row(host, metrics, daily, X[row], phase) == 0 and not is_later:
+        if not score_row(host, metrics, daily, X[row], phase) and not is_later:
             continue
+        if host.block_rows:
+            host.block_peak = max(host.block_peak, host.score)
         severity[row] = 0.0
         if host.is_watched:
             severity[row] = max(host.score / host.threshold, float(host.is_faulty))
@@ -192,6 +192,7 @@ def _replay_tasks(state: tuple, rows: tuple, settings: tuple, out: tuple, queue:
 def replay(state: tuple, rows: tuple, settings: tuple, out: tuple, queue: Any) -> None:
     """Score and learn the rows `bounds[t]:bounds[t + 1]` of the host `codes[t]`, for each task t.
 
+    Rows are padded with NaN to whole groups.
     `times` only go forward, while `local_times` place a row in its cycles. Task t writes the
     incidents that it closes from `closed[2 * bounds[t]]` on. `bands` may be empty.
     """

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastx8._kernels.arrays import aligned_zeros
 from fastx8._kernels.ratings.grouping import SparseRows
-from fastx8._kernels.recommend.tables import Embeddings, aligned_zeros, padded
+from fastx8._kernels.recommend.tables import Embeddings, padded
 from fastx8._kernels.runtime import claim, helper, inline, kernel, prange, static
 from fastx8._kernels.runtime.vectors import (
     LANES32,

@@ -1,16 +1,15 @@
 """Users' or items' vectors as models hold them, and padded for kernels that read them at random."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from fastx8._kernels.arrays import ALIGNMENT, aligned_zeros
 from fastx8._kernels.runtime import helper, inline, kernel
 from fastx8._kernels.runtime.vectors import LANES32, LANES64, convert, fma, load, load_first, store
 
 MAX_FACTORS = 256
-# CPUs fetch cache lines in pairs.
-_ALIGNMENT_FLOATS = 32
+_ALIGNMENT_FLOATS = ALIGNMENT // 4
 
 
 class Embeddings(NamedTuple):
@@ -45,14 +44,6 @@ class Embeddings(NamedTuple):
 def padded(n_columns: int) -> int:
     """Round up to whole registers."""
     return -(-n_columns // LANES32) * LANES32
-
-
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """float32 zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    spare = np.zeros(size + _ALIGNMENT_FLOATS, np.float32)
-    start = -(spare.ctypes.data // spare.itemsize) % _ALIGNMENT_FLOATS
-    return spare[start : start + size].reshape(shape)
 
 
 @helper

@@ -10,7 +10,8 @@ from typing import Any
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import models, register_model
+from numba.core.typeconv import Conversion
+from numba.extending import lower_cast, models, register_model
 
 _I32 = ir.IntType(32)
 
@@ -19,6 +20,10 @@ class Vector(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"{dtype}x{lanes}")
+
+    def can_convert_from(self, typing: Any, other: Any) -> Any:
+        """A number may stand for a vector that has it in every lane."""
+        return Conversion.unsafe if isinstance(other, types.Number) else None
 
 
 def piece_sizes(lanes: int) -> list[int]:
@@ -77,12 +82,15 @@ def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     return join(builder, [shuffle(builder, one, empty, [0] * size) for size in piece_sizes(lanes)])
 
 
+@lower_cast(types.Number, Vector)
+def _spread(context: Any, builder: Any, number: Any, vector: Vector, value: Any) -> Any:
+    return broadcast(builder, context.cast(builder, value, number, vector.dtype), vector.lanes)
+
+
 def as_vectors(context: Any, builder: Any, kinds: Any, values: Any, like: Vector) -> list[Any]:
     """The values, with each scalar cast and spread into a vector such as `like`."""
     return [
-        value
-        if isinstance(kind, Vector)
-        else broadcast(builder, context.cast(builder, value, kind, like.dtype), like.lanes)
+        value if isinstance(kind, Vector) else _spread(context, builder, kind, like, value)
         for kind, value in zip(kinds, values, strict=True)
     ]
 

@@ -40,12 +40,13 @@ LANES32 = REGISTER_BYTES // 4
 LANES64 = REGISTER_BYTES // 8
 
 _I32 = ir.IntType(32)
+_SCALAR = types.Number, types.Boolean
 _literal_intrinsic = intrinsic(prefer_literal=True)
 
 
 def _common(*operands: Any) -> Vector | None:
     """The one vector type among operands that are otherwise scalars."""
-    vectors = {kind for kind in operands if not isinstance(kind, types.Number)}
+    vectors = {kind for kind in operands if not isinstance(kind, _SCALAR)}
     vector = vectors.pop() if len(vectors) == 1 else None
     return vector if isinstance(vector, Vector) else None
 
@@ -81,29 +82,51 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return (types.void(array, index, vector), codegen) if fits else None
 
 
+def _first_lanes(
+    context: Any, builder: Any, signature: Any, args: Any, lanes: int
+) -> Iterator[tuple[Any, Any]]:
+    """Each piece's pointer and mask, for the arguments (array, index, count)."""
+    span = context.cast(builder, args[2], signature.args[2], types.intp)
+    for comparison, bound in ((">", span.type(lanes)), ("<", span.type(0))):
+        span = builder.select(builder.icmp_signed(comparison, span, bound), bound, span)
+    pointer, start = address(context, builder, signature.args, args, span), 0
+    for size in piece_sizes(lanes):
+        positions = ir.Constant(ir.VectorType(_I32, size), list(range(start, start + size)))
+        limit = broadcast(builder, builder.trunc(span, _I32), size)
+        kind = ir.VectorType(pointer.type.pointee, size).as_pointer()
+        piece = builder.bitcast(builder.gep(pointer, [_I32(start)]), kind)
+        yield piece, builder.icmp_signed("<", positions, limit)
+        start += size
+
+
 @_literal_intrinsic
 def load_first(typing: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
     """As `load`, but only the first `count` lanes touch memory; the rest are zero."""
     vector = _vector_of(array, lanes)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        span = context.cast(builder, args[2], count, types.intp)
-        for comparison, bound in ((">", span.type(lanes.literal_value)), ("<", span.type(0))):
-            span = builder.select(builder.icmp_signed(comparison, span, bound), bound, span)
-        pointer = address(context, builder, signature.args, args, span)
-        loaded, start = [], 0
-        for size in piece_sizes(lanes.literal_value):
-            positions = ir.Constant(ir.VectorType(_I32, size), list(range(start, start + size)))
-            limit = broadcast(builder, builder.trunc(span, _I32), size)
-            zero = ir.Constant(ir.VectorType(pointer.type.pointee, size), None)
-            source = builder.bitcast(builder.gep(pointer, [_I32(start)]), zero.type.as_pointer())
-            operands = [source, _I32(1), builder.icmp_signed("<", positions, limit), zero]
+        loaded = []
+        for source, mask in _first_lanes(context, builder, signature, args, lanes.literal_value):
+            zero = ir.Constant(source.type.pointee, None)
             name = f"llvm.masked.load.{type_suffix(zero.type)}.p0"
-            loaded.append(call_llvm(builder, name, zero.type, operands))
-            start += size
+            loaded.append(call_llvm(builder, name, zero.type, [source, _I32(1), mask, zero]))
         return join(builder, loaded)
 
     return vector and (vector(array, index, count, lanes), codegen)
+
+
+@intrinsic
+def store_first(typing: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    """As `store`, but only of the first `count` lanes."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        places = _first_lanes(context, builder, signature, args, vector.lanes)
+        for piece, (target, mask) in zip(pieces(builder, args[3]), places, strict=True):
+            name = f"llvm.masked.store.{type_suffix(piece.type)}.p0"
+            call_llvm(builder, name, ir.VoidType(), [piece, target, _I32(1), mask])
+
+    fits = array.mutable and vector == _vector_of(array, types.literal(vector.lanes))
+    return (types.void(array, index, count, vector), codegen) if fits else None
 
 
 @intrinsic
@@ -187,23 +210,30 @@ def less_product(typing: Any, c: Any, a: Any, b: Any) -> Any:
     return vector and (vector(c, a, b), codegen)
 
 
-@intrinsic
-def sqrt(typing: Any, vector: Any) -> Any:
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call_lanewise(builder, "sqrt", list(args))
+def _lanewise(name: str) -> Any:
+    def typer(typing: Any, vector: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return call_lanewise(builder, name, list(args))
 
-    return vector(vector), codegen
+        return vector(vector), codegen
+
+    return intrinsic(typer)
+
+
+sqrt, floor, absolute = map(_lanewise, ("sqrt", "floor", "fabs"))
 
 
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    vector = _common(chosen, otherwise)
+    """`chosen if mask else otherwise`, with no branch. Numbers on both sides give float64."""
+    is_vector = isinstance(mask, Vector)
+    of_numbers = Vector(types.float64, mask.lanes) if is_vector else types.float64
+    result = _common(chosen, otherwise) or of_numbers
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sides = as_vectors(context, builder, signature.args[1:], args[1:], signature.return_type)
-        return each_piece(builder, builder.select, args[0], *sides)
+        return each_piece(builder, builder.select, *args) if is_vector else builder.select(*args)
 
-    return vector and (vector(mask, chosen, otherwise), codegen)
+    return result(mask, result, result), codegen
 
 
 @intrinsic
@@ -231,21 +261,26 @@ def trailing_zeros(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), codegen
 
 
-@intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of a float vector's lanes, always in the same order."""
+def _reduction(operation: str) -> Any:
+    def typer(typing: Any, vector: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            combine = getattr(builder, operation)
+            value, *smaller = pieces(builder, args[0])
+            while value.type.count > 1:
+                half = value.type.count // 2
+                halves = (list(range(start, start + half)) for start in (0, half))
+                value = combine(*(shuffle(builder, value, value, picks) for picks in halves))
+                if smaller and smaller[0].type.count == half:
+                    value = combine(value, smaller.pop(0))
+            return builder.extract_element(value, _I32(0))
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, *smaller = pieces(builder, args[0])
-        while value.type.count > 1:
-            half = value.type.count // 2
-            halves = (list(range(start, start + half)) for start in (0, half))
-            value = builder.fadd(*(shuffle(builder, value, value, picks) for picks in halves))
-            if smaller and smaller[0].type.count == half:
-                value = builder.fadd(value, smaller.pop(0))
-        return builder.extract_element(value, _I32(0))
+        return vector.dtype(vector), codegen
 
-    return vector.dtype(vector), codegen
+    return intrinsic(typer)
+
+
+# The sum and the product of a float vector's lanes, always in the same order.
+total, product = map(_reduction, ("fadd", "fmul"))
 
 
 @intrinsic
@@ -295,7 +330,7 @@ def _define(functions: list[Any], emit: Callable[..., Any], compares: bool = Fal
 
     for function in functions:
         type_callable(function)(lambda context: result)
-        for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        for kinds in [*((Vector, kind) for kind in (Vector, *_SCALAR)), (types.Number, Vector)]:
             lower_builtin(function, *kinds)(lower)
 
 
@@ -329,6 +364,16 @@ _comparison(operator.gt, ">")
 _comparison(operator.ge, ">=")
 _comparison(operator.eq, "==")
 _comparison(operator.ne, "!=")
+
+
+@type_callable(operator.invert)
+def _type_invert(context: Any) -> Any:
+    return lambda mask: mask if isinstance(mask, Vector) else None
+
+
+@lower_builtin(operator.invert, Vector)
+def _invert(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return each_piece(builder, builder.not_, args[0])
 
 
 @intrinsic
