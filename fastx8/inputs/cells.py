@@ -117,7 +117,10 @@ def _way_out(cell: str) -> str:
 
 def read_labels(columns: Columns, position: int) -> np.ndarray:
     """The column's whole numbers, with 1 and 0 for words such as "anomaly" and "normal"."""
-    values = parse_floats(columns, columns.cells(position), LABEL_WORDS)[0]
+    cells = columns.cells(position)
+    if pa.types.is_signed_integer(cells.type) and not cells.null_count:
+        return to_numpy(cells, np.int64)
+    values = parse_floats(columns, cells, LABEL_WORDS)[0]
     faulty = (values != np.floor(values)) | (abs(values) >= 2**63)
     columns.refuse(position, faulty, "label", "1 is an anomaly, and 0 is normal")
     return values.astype(np.int64)
@@ -146,11 +149,14 @@ def read_ids(columns: Columns, position: int) -> Keys:
         faulty = (numbers != np.floor(numbers)) | (abs(numbers) >= exact)
         columns.refuse(position, faulty[codes], "id", "ids are strings or exact whole numbers")
     keeps_strings = is_string(getattr(kind, "value_type", kind)) and not columns.is_text
-    texts = (values if keeps_strings else as_text(values)).to_pylist()
+    trimmed = as_text(values)
+    texts = (values if keeps_strings else trimmed).to_pylist()
     if columns.is_text:
         texts = [normalize("NFC", text) for text in texts]
-    is_id = [bool(text and text.strip()) and text not in columns.gaps for text in texts]
-    used = Keys(codes, np.array(texts, object)).only(np.array(is_id, bool))
+    is_id = to_mask(pc.binary_length(trimmed).cast(pa.bool_()))
+    if columns.gaps:
+        is_id &= np.array([text not in columns.gaps for text in texts], bool)
+    used = Keys(codes, np.array(texts, object)).only(is_id)
     merged = encode(used.ids if keeps_strings else as_written(used.ids.tolist()), "ids")
     return used.renamed(merged)
 

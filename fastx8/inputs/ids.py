@@ -41,8 +41,18 @@ class Keys(NamedTuple):
 
     def sorted(self) -> "Keys":
         """The same rows, with the ids in order and each only once."""
-        ids, codes = np.unique(self.ids, return_inverse=True)
-        return self.renamed(Keys(codes, ids))
+        order = _sorting_order(self.ids)
+        ids, codes = self.ids[order], np.empty_like(order)
+        is_first = np.ones(len(ids), bool)
+        is_first[1:] = ids[1:] != ids[:-1]
+        codes[order] = is_first.cumsum() - 1
+        return self.renamed(Keys(codes, ids[is_first]))
+
+
+def _sorting_order(ids: np.ndarray) -> np.ndarray:
+    if ids.dtype == object:  # Python sorts strings several times sooner than NumPy
+        return np.array(sorted(range(ids.size), key=ids.tolist().__getitem__), np.int64)
+    return ids.argsort()
 
 
 def as_ids(values: Any, name: str) -> np.ndarray:
@@ -160,11 +170,9 @@ class IdIndex:
         ids = as_ids(distinct, f"{role} ids")
         if ids.size > MAX_IDS:
             raise ValueError(f"got {ids.size:,} {role}s; the limit is {MAX_IDS:,}")
-        if ids.dtype == object:
-            order = np.array(sorted(range(ids.size), key=ids.tolist().__getitem__), np.int64)
-        else:
+        if ids.dtype != object:
             ids = ids.astype(np.int64, copy=False)
-            order = ids.argsort()
+        order = _sorting_order(ids)
         ids = ids[order]
         if (repeated := ids[1:][ids[1:] == ids[:-1]]).size:
             raise ValueError(f"{role} ids must be distinct; found {repeated.item(0)!r} twice")

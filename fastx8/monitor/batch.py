@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from fastx8._base.lazy import pa, pc
+from fastx8._kernels.arrays import read_only
+from fastx8._kernels.monitor.sorting import sort_by_host
 from fastx8.inputs import Keys, Table, as_ids, encode, from_numpy, parse_times, to_numpy
 
 Host = str | int | None
@@ -80,14 +82,10 @@ def on_wall_clock(seconds: np.ndarray, zone: str) -> np.ndarray:
 
 def by_host(codes: np.ndarray, seconds: np.ndarray, n_hosts: int) -> tuple[np.ndarray, np.ndarray]:
     """Host h has the rows `order[bounds[h]:bounds[h + 1]]`, in time order. Blanks are left out."""
-    keys = np.where((codes < 0) | np.isnan(seconds), n_hosts, codes)
-    keys = keys.astype(np.min_scalar_type(n_hosts))  # NumPy sorts small integers by counting
-    bounds = np.append(0, np.bincount(keys, minlength=n_hosts + 1)[:n_hosts].cumsum())
-    order = np.argsort(keys, kind="stable")[: bounds[-1]]
-    ordered = seconds[order]
-    falls = np.flatnonzero(ordered[1:] < ordered[:-1]) + 1
-    hosts = np.searchsorted(bounds, falls, side="right") - 1
-    for host in np.unique(hosts[falls != bounds[hosts]]):
-        own = slice(bounds[host], bounds[host + 1])
-        order[own] = order[own][np.argsort(ordered[own], kind="stable")]
-    return order, bounds
+    order, bounds = np.empty(len(codes), np.int64), np.zeros(n_hosts + 2, np.int64)
+    codes, latest = np.ascontiguousarray(codes, np.int32), np.full(n_hosts, -np.inf)
+    sort_by_host(read_only(codes), read_only(seconds), order, bounds, latest)
+    for host in np.flatnonzero(np.isnan(latest)):
+        rows = order[bounds[host] : bounds[host + 1]]
+        rows[:] = rows[np.argsort(seconds[rows], kind="stable")]
+    return order[: bounds[-1]], bounds[:-1]

@@ -1,6 +1,7 @@
 """The state of every host, in arrays that the kernels change in place."""
 
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class Fleet:
 
     def find(self, hosts: list[Host]) -> np.ndarray:
         """Each host's code, or -1."""
-        return np.array([self._codes.get(str(host), -1) for host in hosts], np.int64)
+        return np.fromiter(map(self._codes.get, map(str, hosts), repeat(-1)), np.int64, len(hosts))
 
     def add(self, hosts: list[Host], steps: Any, counters: np.ndarray, kept: np.ndarray) -> None:
         """Make room for new hosts, first in the place of any long gone, except for those `kept`."""

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._base.checks import require_memory
+from fastx8._kernels.arrays import read_only
 from fastx8._kernels.monitor.clock import LEAST_PAUSE, PATIENCE, unfold
-from fastx8._kernels.monitor.gathering import as_flat, gather
+from fastx8._kernels.monitor.gathering import as_flat
 from fastx8._kernels.monitor.records import DAY, INCIDENT, SILENT
 from fastx8._kernels.monitor.replay import replay
-from fastx8._kernels.runtime import new_queue
-from fastx8._kernels.runtime.groups import GROUP, n_groups
+from fastx8._kernels.runtime import new_queue, thread_count
 from fastx8.monitor.batch import Batch, by_host, on_wall_clock
 from fastx8.monitor.fleet import Fleet
 
-# A kernel call takes about this many cells, which stay in the cache and bound the wait for Ctrl-C.
-_CHUNK_CELLS, _LEAST_RUN = 2**20, 16
+# A kernel call takes about this many cells, which stay in the cache for all the hosts of a share.
+_CHUNK_CELLS, _LEAST_RUN = 2**18, 16
 # A silent host has left after a day, or after this many of its steps if that is longer.
 _LEAVING_STEPS = 10
 # What `is_reported_silent` says of a silence.
@@ -39,7 +39,6 @@ def replay_batch(
 ) -> Replayed:
     """Score and learn each row. `codes` are the fleet's for `batch.hosts`."""
     X, n_metrics = batch.table.X, batch.table.X.shape[1]
-    flat = as_flat(X)
     require_memory(24.0 * X.size * with_bands, f"the bands of {len(X):,} rows")
     if policy.zone is None:
         local = batch.seconds
@@ -53,29 +52,19 @@ def replay_batch(
     severity, closed = np.full(len(X), np.nan), [np.empty(0, INCIDENT)]
     bands = np.full((3, len(X) * with_bands, n_metrics), np.nan)
     settings = policy.alerts_per_day, policy.learning_seconds, policy.zone is None
-    starts, ends = bounds[tasks], bounds[tasks + 1]
-    most_rows = max(_CHUNK_CELLS // n_metrics, _LEAST_RUN * len(tasks))
-    buffer = np.full((min(most_rows, len(X)), GROUP * n_groups(n_metrics)), np.nan)
-    while len(tasks):
+    flat, rows = as_flat(X), (order, read_only(times), read_only(local))
+    codes, starts, ends = codes[tasks], bounds[tasks], bounds[tasks + 1]
+    while len(codes):
         # Each host takes a run of rows at a time, so that all threads have work.
-        run = max(_CHUNK_CELLS // (n_metrics * len(tasks)), _LEAST_RUN)
-        counts = np.minimum(ends - starts, run)
-        limits = np.append(0, counts.cumsum())
-        rows = order[np.arange(limits[-1]) + np.repeat(starts - limits[:-1], counts)]
-        values = buffer[: len(rows)]
-        gather(flat, rows, values)
-        scores, n_closed = np.empty(len(rows)), np.empty(len(tasks), np.int64)
-        own_bands = np.full((3, len(rows) * with_bands, n_metrics), np.nan)
-        room = np.empty(2 * len(rows), INCIDENT)
-        chunk = codes[tasks], limits, values, times[rows], local[rows]
-        out = scores, own_bands, room, n_closed
-        replay(tuple(fleet.arrays), chunk, settings, out, new_queue())
-        severity[rows] = scores
-        closed += [room[2 * limits[t] :][: n_closed[t]].copy() for t in np.flatnonzero(n_closed)]
-        if with_bands:
-            bands[:, rows] = own_bands
-        starts = starts + counts
-        tasks, starts, ends = (array[starts < ends] for array in (tasks, starts, ends))
+        run = max(_CHUNK_CELLS // (n_metrics * len(codes)), _LEAST_RUN)
+        stops = np.minimum(starts + run, ends)
+        # A row closes at most an incident and a silence.
+        room = np.empty((len(codes), 2 * (stops - starts).max()), INCIDENT)
+        n_closed = np.empty(len(codes), np.int64)
+        out, shares = (severity, bands, room, n_closed), (new_queue(), 2 * thread_count())
+        replay(tuple(fleet.arrays), flat, (codes, starts, stops, *rows), settings, out, shares)
+        closed += [room[task, : n_closed[task]].copy() for task in np.flatnonzero(n_closed)]
+        codes, starts, ends = (array[stops < ends] for array in (codes, stops, ends))
     _confirm_leaps(fleet.hosts)
     return Replayed(severity, np.concatenate(closed, dtype=INCIDENT), bands)
 

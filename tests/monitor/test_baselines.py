@@ -182,9 +182,8 @@ def test_many_metrics_are_each_forecast_as_if_alone():
 
     def bands(columns):
         monitor = fx.Monitor().fit(X[:700, columns], times=data.time[:700])
-        return np.array(
-            monitor.watch(X[700:, columns], times=data.time[700:], bands=True).bands[:3]
-        )
+        seen = monitor.watch(X[700:, columns], times=data.time[700:], bands=True)
+        return np.array(seen.bands[:3])
 
     alone = np.concatenate([bands([j]) for j in range(19)], axis=2)
     np.testing.assert_array_equal(bands(slice(None)), alone)

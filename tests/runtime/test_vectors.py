@@ -11,7 +11,9 @@ from fastx8._kernels.runtime.vectors import (
     lane,
     load,
     load_first,
+    load_strided,
     prefetch,
+    prefetch_span,
     reinterpret,
     splat,
     sqrt,
@@ -94,3 +96,16 @@ def test_each_task_is_claimed_once(n_tasks):
     visits = np.zeros((n_tasks, 4), np.int32)
     visit_all(new_queue(), visits, static(4))
     assert (visits == 1).all()
+
+
+@kernel()
+def every_third(a, count, out):
+    prefetch_span(a, 0, 1000)
+    store(out, 0, load_strided(a, 1, 3, count, 4))
+
+
+@pytest.mark.parametrize("count", [1, 3, 9])
+def test_strided_load_gives_nan_past_the_count(count):
+    n, out = min(count, 4), np.zeros(4)
+    every_third(np.arange(3.0 * n - 1), count, out)
+    np.testing.assert_array_equal(out, [1, 4, 7, 10][:n] + [np.nan] * (4 - n))

@@ -8,15 +8,16 @@ import numpy as np
 from fastx8._kernels.monitor.alerts import BLOCK_SECONDS, end_block
 from fastx8._kernels.monitor.baseline import WARM_UP_SLOTS, forecast, learn
 from fastx8._kernels.monitor.clock import is_stray, longest_pause, patience
+from fastx8._kernels.monitor.gathering import prefetch_row
 from fastx8._kernels.monitor.incidents import is_quiet, note_fault, raise_alert, write_silence
 from fastx8._kernels.monitor.readings import faults_of
-from fastx8._kernels.monitor.records import ANOMALY, HOUR
+from fastx8._kernels.monitor.records import ANOMALY, DAY, HOUR, N_SLOTS
 from fastx8._kernels.monitor.scoring import score_row
 from fastx8._kernels.monitor.shifts import shift_seconds
 from fastx8._kernels.monitor.weekly import start_hour
 from fastx8._kernels.runtime import claim, helper, inline, kernel, prange
 from fastx8._kernels.runtime.groups import GROUP, group, member, only
-from fastx8._kernels.runtime.vectors import bits, lane, trailing_zeros
+from fastx8._kernels.runtime.vectors import bits, lane, prefetch_span, trailing_zeros
 
 # A host learns for at least this many rows before it may alert.
 LEAST_ROWS = 30
@@ -144,31 +145,36 @@ def _write_bands(host: Any, metrics: np.ndarray, phase: float, bands: np.ndarray
 
 
 @inline
-def _replay_host(state: tuple, rows: tuple, settings: tuple, out: tuple, task: int) -> None:
+def _replay_host(
+    state: tuple, X: tuple, runs: tuple, settings: tuple, out: tuple, task: int
+) -> None:
     hosts, all_metrics, all_daily, all_streaks, all_hours = state
-    codes, bounds, X, times, local_times = rows
+    codes, starts, ends, order, times, local_times = runs
     severity, bands, closed, n_closed = out
     code, reports_local = codes[task], settings[2]
     host, metrics, daily = hosts[code], all_metrics[code], all_daily[code]
     cycles = daily, all_streaks[code], all_hours[code]
-    place = 2 * bounds[task]  # a row closes at most an incident and a silence
+    n_closed[task] = 0
 
-    for row in range(bounds[task], bounds[task + 1]):
-        time, severity[row] = times[row], np.nan
+    for position in range(starts[task], ends[task]):
+        row = order[position]
+        time = times[row]
+        prefetch_row(X, order[min(position + 2, len(order) - 1)])
         if host.leapt_from and host.leapt_from < time < (host.leapt_from + host.last) / 2:
             _take_back_leap(host, metrics)
         if host.n_rows and (time < host.last or is_stray(host, time)):
             continue
-        position = (local_times[row] + host.phase) / host.slot_seconds
+        slot = (local_times[row] + host.phase) / host.slot_seconds
         is_later = time > host.last or host.n_rows == 0
         if is_later:
             shift = time - local_times[row] if reports_local else 0.0
             if host.incident.is_open or _ends_silence(host, time):
-                place += _close_incidents(host, code, time, shift, closed[place:])
-            _advance(host, metrics, cycles, code, (time, shift, math.floor(position)), settings)
+                room = closed[task, n_closed[task] :]
+                n_closed[task] += _close_incidents(host, code, time, shift, room)
+            _advance(host, metrics, cycles, code, (time, shift, math.floor(slot)), settings)
         # A row at the host's last time may bring more metrics, as the lines of a long table do.
-        phase = position - host.slot - 0.5
-        if not score_row(host, metrics, daily, X[row], phase) and not is_later:
+        phase = slot - host.slot - 0.5
+        if not score_row(host, metrics, daily, X, row, phase) and not is_later:
             continue
         if host.block_rows:
             host.block_peak = max(host.block_peak, host.score)
@@ -179,22 +185,43 @@ def _replay_host(state: tuple, rows: tuple, settings: tuple, out: tuple, task: i
                 raise_alert(host, metrics, code, severity[row])
         if bands.size:
             _write_bands(host, metrics, phase, bands, row)
-    n_closed[task] = place - 2 * bounds[task]
+
+
+@inline
+def _prefetch_host(state: tuple, code: int, slot: int) -> None:
+    """With one row a host, the time goes to waiting for its state. Hosts mostly share a `slot`."""
+    hosts, metrics, daily, streaks, _ = state
+    n_metrics = daily.shape[2]
+    prefetch_span(hosts, code, 1)
+    prefetch_span(metrics, code * metrics.shape[1], metrics.shape[1])
+    prefetch_span(daily, (code * N_SLOTS + slot) * n_metrics, 3 * n_metrics)
+    prefetch_span(streaks, (code * N_SLOTS + slot) * n_metrics, n_metrics)
 
 
 @helper
-def _replay_tasks(state: tuple, rows: tuple, settings: tuple, out: tuple, queue: Any) -> None:
-    for task in claim(queue, len(rows[0])):
-        _replay_host(state, rows, settings, out, task)
+def _replay_shares(
+    state: tuple, X: tuple, runs: tuple, settings: tuple, out: tuple, shares: tuple
+) -> None:
+    codes, (queue, n_shares) = runs[0], shares
+    for share in claim(queue, n_shares):
+        for task in range(share * len(codes) // n_shares, (share + 1) * len(codes) // n_shares):
+            if task + 1 < len(codes):
+                host = state[0][codes[task]]
+                _prefetch_host(state, codes[task + 1], host.slot % int(DAY / host.slot_seconds))
+            _replay_host(state, X, runs, settings, out, task)
 
 
-@kernel(work=lambda state, rows, *_: 20 * rows[2].size if len(rows[0]) > 1 else 0)
-def replay(state: tuple, rows: tuple, settings: tuple, out: tuple, queue: Any) -> None:
-    """Score and learn the rows `bounds[t]:bounds[t + 1]` of the host `codes[t]`, for each task t.
+def _work(state: tuple, X: tuple, runs: tuple, settings: tuple, out: tuple, *_: Any) -> int:
+    return 5 * out[2].size * X[-1] if len(runs[0]) > 1 else 0
 
-    Rows are padded with NaN to whole groups.
+
+@kernel(work=_work)
+def replay(state: tuple, X: tuple, runs: tuple, settings: tuple, out: tuple, shares: tuple) -> None:
+    """Score and learn the rows `order[starts[t]:ends[t]]` of the host `codes[t]`, for each task t.
+
     `times` only go forward, while `local_times` place a row in its cycles. Task t writes the
-    incidents that it closes from `closed[2 * bounds[t]]` on. `bands` may be empty.
+    incidents that it closes to `closed[t]`. `bands` may be empty. Threads claim shares of
+    neighbouring hosts, whose readings mostly lie in the same cache lines.
     """
-    for _ in prange(len(rows[0])):
-        _replay_tasks(state, rows, settings, out, queue)
+    for _ in prange(shares[1]):
+        _replay_shares(state, X, runs, settings, out, shares)

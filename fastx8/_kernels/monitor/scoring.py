@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from fastx8._kernels.monitor.baseline import WARM_UP_SLOTS
+from fastx8._kernels.monitor.gathering import read_group
 from fastx8._kernels.monitor.ordering import clip, greater, lesser
 from fastx8._kernels.monitor.readings import take_readings
 from fastx8._kernels.monitor.shifts import undo_shift_if_over
 from fastx8._kernels.monitor.spread import CLIP
 from fastx8._kernels.runtime import inline
 from fastx8._kernels.runtime.groups import GROUP, group, member, only
-from fastx8._kernels.runtime.vectors import absolute, bits, load, product, trailing_zeros, where
+from fastx8._kernels.runtime.vectors import absolute, bits, product, trailing_zeros, where
 
 # These were chosen on the Server Machine and Application Server data sets.
 _SMOOTH_RATE = 0.2
@@ -50,12 +51,12 @@ def _score_values(m: Any, values: Any, phase: float) -> None:
 
 @inline
 def score_row(
-    host: Any, metrics: np.ndarray, daily: np.ndarray, row: np.ndarray, phase: float
+    host: Any, metrics: np.ndarray, daily: np.ndarray, X: tuple, row: int, phase: float
 ) -> bool:
     """Take the readings that are new at the host's last time, and say whether there were any."""
     time, has_news, logged, surprise = host.last, False, 0.0, 1.0
     for first in range(0, daily.shape[1], GROUP):
-        m, readings = group(metrics, first), load(row, first, GROUP)
+        m, readings = group(metrics, first), read_group(X, row, first)
         is_new = (readings == readings) & ((m.seen_at < time) | (m.n_values == 0))
         has_news |= bits(is_new) != 0
         only(m, is_new).surprise = 1.0

@@ -6,6 +6,7 @@ stores address contiguous arrays by flat position in memory, need no alignment, 
 under NUMBA_BOUNDSCHECK like any other index.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -129,16 +130,53 @@ def store_first(typing: Any, array: Any, index: Any, count: Any, vector: Any) ->
     return (types.void(array, index, count, vector), codegen) if fits else None
 
 
+@_literal_intrinsic
+def load_strided(typing: Any, array: Any, index: Any, step: Any, count: Any, lanes: Any) -> Any:
+    """Up to `count` floats, and at least one, that lie `step` apart. Other lanes are NaN."""
+    vector = _vector_of(array, lanes)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (values, index, step, count), size = args[:4], lanes.literal_value
+        result = ir.Constant(context.get_value_type(vector), None)
+        for n in range(size):
+            is_there = builder.icmp_signed("<", count.type(n), count)
+            place = builder.add(index, builder.mul(step, step.type(n)))
+            place = builder.select(is_there, place, index)
+            value = builder.load(address(context, builder, signature.args, (values, place), 1))
+            result = builder.insert_element(result, value, _I32(n))
+        numbers = ir.Constant(ir.VectorType(count.type, size), list(range(size)))
+        are_there = builder.icmp_signed("<", numbers, broadcast(builder, count, size))
+        return builder.select(are_there, result, result.type([math.nan] * size))
+
+    return vector and (vector(array, types.intp, types.intp, types.intp, lanes), codegen)
+
+
+def _fetch(builder: Any, pointer: Any, n_bytes: Any) -> None:
+    line = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [n_bytes])
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [line, _I32(0), _I32(3), _I32(1)])
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start fetching the cache line of a flat position, which may lie outside the array."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = address(context, builder, signature.args, args, None)
-        line = builder.bitcast(pointer, cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [line, _I32(0), _I32(3), _I32(1)])
+        _fetch(builder, address(context, builder, signature.args, args, None), _I32(0))
 
     return types.void(array, index), codegen
+
+
+@intrinsic
+def prefetch_span(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """`prefetch` for all the cache lines of `count` elements."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start, number = address(context, builder, signature.args, args, None), args[2].type
+        end = builder.mul(args[2], number(context.get_abi_sizeof(start.type.pointee)))
+        with cgutils.for_range_slice(builder, number(0), end, number(64)) as (offset, _):
+            _fetch(builder, start, offset)
+
+    return types.void(array, index, types.intp), codegen
 
 
 @intrinsic
