@@ -1,6 +1,8 @@
 """The monitor: alerts on labelled servers, a long replay, and one tick of a large fleet."""
 
+import gc
 import time
+from itertools import cycle, product
 
 import numpy as np
 import pandas as pd
@@ -76,14 +78,15 @@ def test_servers(case, data_dir, small):
         case.figure(f"average precision of {name}", their_precision, at_most=precision)
 
 
-def river_seconds_a_row(X):
-    """Past the first window, in which it scores nothing. One model stands for all hosts' models."""
+def river_seconds_a_row(X, n_models=1):
+    """Past the first window, in which it scores nothing. The rows go to the models in turn."""
     rows = [dict(enumerate(row)) for row in ((X - X.min(0)) / np.ptp(X, axis=0)).tolist()]
-    model = anomaly.HalfSpaceTrees(seed=0)
-    for row in rows[:250]:
+    models = [anomaly.HalfSpaceTrees(seed=0) for _ in range(n_models)]
+    for model, row in product(models, rows[:250]):
         model.learn_one(row)
+    gc.collect()
     start = time.perf_counter()
-    scores = [score_and_learn(model, row) for row in rows[250:]]
+    scores = [score_and_learn(model, row) for model, row in zip(cycle(models), rows[250:])]
     assert max(scores) > 0
     return (time.perf_counter() - start) / len(scores)
 
@@ -122,6 +125,9 @@ def test_one_new_row_for_each_host(case, small, tmp_path):
     assert seen[-1].alerting[0]
     assert 0 < seen[-1].alerting.mean() < 0.1
     X = fx.datasets.make_fleet(1, 2, 20, 60).X
-    case.ratio(RIVER, len(ticks) * n_hosts * river_seconds_a_row(X), floor=20)
+    # Each host needs its own model. 10,000 of river's take too much memory, so 200 stand for them.
+    n_rows = len(ticks) * n_hosts
+    case.ratio(RIVER, n_rows * river_seconds_a_row(X, min(n_hosts, 200)), floor=20)
+    case.figure("× one such model for all hosts", n_rows * river_seconds_a_row(X) / case.seconds)
     monitor.save(tmp_path / "m.fx8")
     case.figure("KB a host", (tmp_path / "m.fx8").stat().st_size / n_hosts / 1000, at_most=100)
