@@ -5,6 +5,7 @@ caller. A parallel loop adds four such callers. Only the last result ever runs, 
 functions are just linked, which saves about two fifths of the compile time and no speed.
 """
 
+import gc
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
@@ -59,7 +60,12 @@ class KernelCompiler(Compiler):
         # Numba compiles under one lock, so no other thread's functions see the change.
         codegen = self.state.targetctx.codegen()
         usual, codegen._library_class = codegen._library_class, _LinkingLibrary
+        # Compiling makes millions of objects, and scanning them for cycles takes a seventh of it.
+        was_collecting = gc.isenabled()
+        gc.disable()
         try:
             return super().compile_extra(function)
         finally:
+            if was_collecting:
+                gc.enable()
             codegen._library_class = usual
