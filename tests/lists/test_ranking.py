@@ -135,15 +135,20 @@ def test_the_thread_count_changes_nothing():
     np.testing.assert_equal(one.recommend().to_dict(), two.recommend().to_dict())
 
 
-def test_blocks_of_users_give_as_good_a_ranking(events, monkeypatch):
-    train, test = events
-    whole = fx.Recommender().fit(train)
-    monkeypatch.setattr("fastx8.recommend.signals.history._BLOCK_ENTRIES", 7000)
-    blocks = LocalBlocks.of(History.of(train))
-    assert len(blocks.blocks) == 5
-    spread = fx.Recommender().fit(BlockedEvents((train.user_index, train.item_index), None, blocks))
-    np.testing.assert_array_equal(spread.user_counts_, whole.user_counts_)
-    assert ndcg(with_history(spread, train), test) > 0.98 * ndcg(whole, test)
+def test_blocks_of_users_give_as_good_a_ranking(monkeypatch):
+    ratios = []
+    for seed in range(4):  # one set this small gives a ratio that is 1% off by chance
+        events = fx.Events.from_arrays(*fx.datasets.make_events(1500, 900, 40_000, seed))
+        train, test = fx.metrics.time_split(events)
+        whole, indexes = fx.Recommender().fit(train), (train.user_index, train.item_index)
+        with monkeypatch.context() as patch:
+            patch.setattr("fastx8.recommend.signals.history._BLOCK_ENTRIES", 7000)
+            blocks = LocalBlocks.of(History.of(train))
+            spread = fx.Recommender().fit(BlockedEvents(indexes, None, blocks))
+        assert len(blocks.blocks) == 5
+        np.testing.assert_array_equal(spread.user_counts_, whole.user_counts_)
+        ratios.append(ndcg(with_history(spread, train), test) / ndcg(whole, test))
+    assert np.mean(ratios) > 0.98
     # It keeps only each user's latest events, which carry most of a list.
     lists = [
         m.recommend(include_rated=True, n=1).item for m in (spread, with_history(spread, train))

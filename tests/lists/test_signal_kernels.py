@@ -7,6 +7,7 @@ from scipy.optimize import nnls
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.signals import views
 from fastx8._kernels.signals.pairs import pair_sums, strongest
+from fastx8._kernels.signals.picks import weighted_picks
 from fastx8._kernels.signals.products import gram_times
 from fastx8._kernels.signals.ridge import local_ridge
 from fastx8._kernels.signals.search import add_gains
@@ -32,7 +33,19 @@ def strongest_of(matrix, worth, keep):
     return np.where(matrix * worth >= least, matrix, 0)
 
 
-@pytest.mark.parametrize("density", [0.02, 0.4])
+@pytest.mark.parametrize("n_starts", [0, 1, 24, 512])
+def test_picks_are_weighted_by_their_periods(n_starts):
+    rng, rows = np.random.default_rng(0), sparse(picks(100, 40, 0.5) * np.resize([1, 1, -1], 40))
+    starts, weights = 2 * np.arange(n_starts), rng.random((n_starts + 1, 3))
+    times = rng.integers(-2, 2 * n_starts + 2, rows.values.size)
+    times[0] = np.iinfo(np.int64).max
+    expected = np.zeros((40, 3))
+    amounts = rows.values.clip(0)[:, None] * weights[starts.searchsorted(times, "right")]
+    np.add.at(expected, rows.partners, amounts)
+    np.testing.assert_allclose(weighted_picks(rows, times, 40, starts, weights), expected)
+
+
+@pytest.mark.parametrize("density", [0.01, 0.02, 0.4])
 @pytest.mark.parametrize("keep", [1, 7, 500])
 def test_pair_sums_keep_the_strongest_products(density, keep):
     X, worth = picks(150, 90, density), np.linspace(1, 2, 90)

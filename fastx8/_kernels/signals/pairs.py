@@ -5,8 +5,8 @@ import numpy as np
 from fastx8._kernels.arrays import read_only
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from, transpose
 from fastx8._kernels.runtime import claim, helper, inline, kernel, new_queue, prange, thread_count
-from fastx8._kernels.runtime.vectors import at, prefetch
-from fastx8._kernels.signals.keys import key_item, make_key, move_best_first
+from fastx8._kernels.runtime.vectors import at, bits, load, prefetch, trailing_zeros
+from fastx8._kernels.signals.keys import key_item, key_score, make_key, move_best_first
 
 # All pairs would cost the sum of the users' squared counts. So an item is paired with about this
 # many items of one user at most, and makes about this many pairs in all. Even samples stand for the
@@ -14,14 +14,21 @@ from fastx8._kernels.signals.keys import key_item, make_key, move_best_first
 MOST_PARTNERS = 512
 MOST_PAIRS = 200_000
 _TASK_ITEMS = 32
+# With more pairs than this share of the catalogue, it is quicker to scan all the sums afterwards
+# than to list the items on the way.
+_SCANNED_SHARE = 1 / 16
+_RUN = 32
+_LEAST_STRENGTH = np.finfo(np.float32).tiny
 
 
 @inline
 def _add(sums: np.ndarray, seen: np.ndarray, n_seen: int, item: int, amount: np.float32) -> int:
-    """Add a positive amount to an item's sum, and list the item if it is new."""
+    """Add a positive amount to an item's sum, and list a new item unless `seen` is empty."""
     before = at(sums, item)
+    sums[np.uint32(item)] = before + amount
+    if not seen.size:
+        return 0
     seen[np.uint64(n_seen)] = item
-    sums[np.uint64(item)] = before + amount
     return n_seen + (before == 0)
 
 
@@ -39,8 +46,10 @@ def _sum_nearby(
     n_seen, reach = 0, taper.size // 2
     for entry in range(users.size):
         ahead = min(entry + 4, users.size - 1)
-        prefetch(items, at(offsets, at(users, ahead)) + at(places, ahead))
-        prefetch(values, at(offsets, at(users, ahead)) + at(places, ahead))
+        upcoming = at(offsets, at(users, ahead)) + at(places, ahead)
+        for other in (upcoming - reach, upcoming + reach):
+            prefetch(items, other)
+            prefetch(values, other)
         start, stop = offsets[users[entry]], offsets[users[entry] + 1]
         place = start + places[entry]
         for other in range(max(start, place - reach), min(stop, place + reach + 1)):
@@ -54,17 +63,15 @@ def _sum_all(
     by_user: tuple,
     users: np.ndarray,
     places: np.ndarray,
-    n_pairs: int,
-    most_pairs: int,
+    user_step: int,
     sums: np.ndarray,
     seen: np.ndarray,
 ) -> int:
-    """As `_sum_nearby`, over whole rows."""
+    """As `_sum_nearby`, over the whole rows of every `user_step`-th user."""
     offsets, items, values = by_user
-    n_seen, user_step = 0, 1 + n_pairs // most_pairs
-    # With many pairs, it is quicker to look for the items afterwards than to list them on the way.
-    lists_on_the_way = n_pairs // user_step < sums.size
+    n_seen = 0
     for entry in range(0, users.size, user_step):
+        prefetch(offsets, at(users, min(entry + 6 * user_step, users.size - 1)))
         upcoming = at(users, min(entry + 2 * user_step, users.size - 1))
         for other in range(
             at(offsets, upcoming), min(at(offsets, upcoming + 1), at(offsets, upcoming) + 128), 16
@@ -74,18 +81,41 @@ def _sum_all(
         start, stop = offsets[users[entry]], offsets[users[entry] + 1]
         step = 1 + (stop - start) // MOST_PARTNERS
         weight = values[start + places[entry]] * np.float32(step * user_step)
-        first = start + entry // user_step % step
-        if lists_on_the_way:
-            for other in range(first, stop, step):
-                n_seen = _add(sums, seen, n_seen, at(items, other), weight * at(values, other))
-        else:
-            for other in range(first, stop, step):
-                sums[np.uint32(at(items, other))] += weight * at(values, other)
-    if not lists_on_the_way:
-        for item in range(sums.size):
-            seen[np.uint64(n_seen)] = item
-            n_seen += at(sums, item) != 0
+        for other in range(start + entry // user_step % step, stop, step):
+            n_seen = _add(sums, seen, n_seen, at(items, other), weight * at(values, other))
     return n_seen
+
+
+@inline
+def _offer(keys: np.ndarray, size: int, bar: np.float32, key: int, room: int) -> tuple:
+    """Add a key. When they are many, keep the best, and raise the bar for the rest."""
+    keys[np.uint64(size)] = key
+    if size < 2 * room:
+        return size + 1, bar
+    move_best_first(keys[: size + 1], room)
+    return room, key_score(keys[room - 1])
+
+
+@inline
+def _best_partners(
+    sums: np.ndarray, worth: np.ndarray, seen: np.ndarray, keys: np.ndarray, room: int
+) -> int:
+    """Put the keys of the `room` best of those `seen`, or else of all, first. Counts them."""
+    size, bar = 0, _LEAST_STRENGTH
+    for other in seen:
+        strength = at(sums, other) * at(worth, other)
+        if strength >= bar:
+            size, bar = _offer(keys, size, bar, make_key(strength, other), room)
+    for first in range(0, 0 if seen.size else sums.size, _RUN):
+        found = bits(load(sums, first, _RUN) * load(worth, first, _RUN) >= bar)
+        while found:
+            other = first + trailing_zeros(found)
+            found &= found - 1
+            key = make_key(at(sums, other) * at(worth, other), other)
+            size, bar = _offer(keys, size, bar, key, room)
+    if size > room:
+        move_best_first(keys[:size], room)
+    return min(size, room)
 
 
 @helper
@@ -101,31 +131,32 @@ def _sum_tasks(
     item_offsets, users, places, n_pairs, most_pairs = by_item
     out_offsets, out_items, out_sums = out
     sums, keys = np.zeros(worth.size, np.float32), np.empty(worth.size + 1, np.int64)
-    for task in claim(queue, -(-worth.size // _TASK_ITEMS)):
-        for item in range(task * _TASK_ITEMS, min((task + 1) * _TASK_ITEMS, worth.size)):
+    room_to_list = np.empty(worth.size + 1, np.int32)
+    for task in claim(queue, -(-sizes.size // _TASK_ITEMS)):
+        for item in range(task * _TASK_ITEMS, min((task + 1) * _TASK_ITEMS, sizes.size)):
             first, last = item_offsets[item], item_offsets[item + 1]
             own_users, own_places = users[first:last], places[first:last]
-            if taper.size:
-                n_seen = _sum_nearby(by_user, own_users, own_places, taper, sums, keys)
-            else:
-                n_seen = _sum_all(
-                    by_user, own_users, own_places, n_pairs[item], most_pairs, sums, keys
-                )
-            size = 0
-            for index in range(n_seen):
-                other = at(keys, index)
-                keys[np.uint64(size)] = make_key(at(sums, other) * at(worth, other), other)
-                size += other != item
             start, room = out_offsets[item], out_offsets[item + 1] - out_offsets[item]
-            if size > room:
-                move_best_first(keys[:size], room)
-            sizes[item] = min(size, room)
+            if not room:
+                continue
+            user_step = 1 + n_pairs[item] // most_pairs
+            n_made = own_users.size * taper.size if taper.size else n_pairs[item] // user_step
+            is_scanned = n_made > _SCANNED_SHARE * sums.size
+            seen = room_to_list[: 0 if is_scanned else room_to_list.size]
+            if taper.size:
+                n_seen = _sum_nearby(by_user, own_users, own_places, taper, sums, seen)
+            else:
+                n_seen = _sum_all(by_user, own_users, own_places, user_step, sums, seen)
+            sums[item] = 0
+            sizes[item] = _best_partners(sums, worth, seen[:n_seen], keys, room)
             for index in range(sizes[item]):
                 other = key_item(at(keys, index))
                 out_items[start + index], out_sums[start + index] = other, at(sums, other)
-            for index in range(size):
-                sums[np.uint64(key_item(at(keys, index)))] = 0
-            sums[item] = 0
+            for index in range(n_seen):
+                sums[np.uint32(at(seen, index))] = 0
+            if is_scanned:
+                for other in range(sums.size):
+                    sums[other] = 0
 
 
 @kernel(lambda n_workers, queue, by_user, *_: 20 * by_user[1].size)
@@ -185,9 +216,9 @@ def pair_sums(
     del places
     room_offsets = offsets_from(np.minimum(n_pairs, min(keep, worth.size - 1)))
     out = room_offsets, np.empty(room_offsets[-1], np.int32), np.empty(room_offsets[-1], np.float32)
-    sizes = np.empty(worth.size, np.int64)
+    sizes = np.zeros(worth.size, np.int64)
     taper = np.zeros(0, np.float32) if taper is None else taper.astype(np.float32)
-    worth = worth.astype(np.float32)
+    worth = np.pad(worth.astype(np.float32), (0, -worth.size % _RUN))
     _sum(
         thread_count(),
         new_queue(),

@@ -2,22 +2,23 @@
 
 import numpy as np
 
-from fastx8._kernels.arrays import read_only
+from fastx8._kernels.arrays import aligned_zeros, read_only
 from fastx8._kernels.ratings.grouping import SparseRows
 from fastx8._kernels.runtime import claim, helper, kernel, new_queue, prange, thread_count
 from fastx8._kernels.runtime.vectors import at, fma, load, prefetch, splat, store
 
 # Columns that one task takes. So few of a large matrix stay in the cache.
 _PANEL = 32
+_AHEAD = 16
 
 
 @helper
-def _gram_tasks(queue: np.ndarray, rows: tuple, matrix: np.ndarray, out: np.ndarray) -> None:
+def _gram_tasks(
+    queue: np.ndarray, rows: tuple, matrix: np.ndarray, scratch: np.ndarray, out: np.ndarray
+) -> None:
     offsets, items, values = rows
     n_items, n_columns = matrix.shape
-    spare = np.zeros((2 * n_items + 1) * _PANEL, np.float32)
-    aligned = spare[-np.int64(spare.ctypes.data // 4) % _PANEL :]
-    panel, sums = aligned[: n_items * _PANEL], aligned[n_items * _PANEL :]
+    panel, sums = scratch[0], scratch[1]
     for task in claim(queue, -(-n_columns // _PANEL)):
         first = task * _PANEL
         width = min(_PANEL, n_columns - first)
@@ -30,8 +31,11 @@ def _gram_tasks(queue: np.ndarray, rows: tuple, matrix: np.ndarray, out: np.ndar
         for row in range(offsets.size - 1):
             product = splat(np.float32(0), _PANEL)
             for entry in range(offsets[row], offsets[row + 1]):
+                upcoming = at(items, min(entry + _AHEAD, items.size - 1)) * _PANEL
+                for line in range(0, _PANEL, 16):
+                    prefetch(panel, upcoming + line)
+                    prefetch(sums, upcoming + line)
                 place = at(items, entry) * _PANEL
-                prefetch(sums, place)
                 product = fma(load(panel, place, _PANEL), at(values, entry), product)
             for entry in range(offsets[row], offsets[row + 1]):
                 place = at(items, entry) * _PANEL
@@ -42,17 +46,19 @@ def _gram_tasks(queue: np.ndarray, rows: tuple, matrix: np.ndarray, out: np.ndar
                 target[column] = at(sums, item * _PANEL + column)
 
 
-@kernel(lambda n_workers, queue, rows, matrix, out: rows[1].size * matrix.shape[1] // 8)
+@kernel(lambda queue, rows, matrix, *_: rows[1].size * matrix.shape[1] // 8)
 def _gram(
-    n_workers: int, queue: np.ndarray, rows: tuple, matrix: np.ndarray, out: np.ndarray
+    queue: np.ndarray, rows: tuple, matrix: np.ndarray, scratch: np.ndarray, out: np.ndarray
 ) -> None:
-    for _ in prange(n_workers):
-        _gram_tasks(queue, rows, matrix, out)
+    for worker in prange(len(scratch)):
+        _gram_tasks(queue, rows, matrix, scratch[worker], out)
 
 
 def gram_times(rows: SparseRows, matrix: np.ndarray) -> np.ndarray:
     """RᵀR @ matrix for the sparse rows R, without forming RᵀR or R @ matrix."""
     out = np.empty(matrix.shape, np.float32)
     n_workers = min(thread_count(), -(-matrix.shape[1] // _PANEL))
-    _gram(n_workers, new_queue(), rows[:], read_only(np.ascontiguousarray(matrix)), out)
+    # NumPy asks for huge pages, which Numba does not, and these tables are read at random.
+    scratch = aligned_zeros(n_workers, 2, len(matrix) * _PANEL)
+    _gram(new_queue(), rows[:], read_only(np.ascontiguousarray(matrix)), scratch, out)
     return out

@@ -6,11 +6,13 @@ import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows
 from fastx8._kernels.runtime import helper, inline, kernel, prange
-from fastx8._kernels.runtime.vectors import at, prefetch
+from fastx8._kernels.runtime.vectors import at, fma, load_first, prefetch_span, splat, store_first
 from fastx8._kernels.signals.views import OFTEN, WHOLE, add_fading_views, grade_of, order_row
 
 _TASK_USERS = 64
 _AHEAD = 8
+# The sums of this many columns stay in registers.
+_PANEL = 64
 
 
 class Queries(NamedTuple):
@@ -47,14 +49,15 @@ def _add_vectors(
     items: np.ndarray, weights: np.ndarray, vectors: np.ndarray, sums: np.ndarray
 ) -> None:
     width = vectors.shape[1]
-    for entry in range(items.size):
-        upcoming = at(items, min(entry + _AHEAD, items.size - 1)) * width
-        for column in range(0, width, 16):
-            prefetch(vectors, upcoming + column)
-        weight, start = at(weights, entry), at(items, entry) * width
-        if weight != 0:
-            for column in range(width):
-                sums[column] += weight * at(vectors, start + column)
+    for first in range(0, width, _PANEL):
+        total = splat(np.float32(0), _PANEL)
+        for entry in range(items.size):
+            upcoming = at(items, min(entry + _AHEAD, items.size - 1)) * width + first
+            prefetch_span(vectors, upcoming, min(width - first, _PANEL))
+            weight, start = at(weights, entry), at(items, entry) * width + first
+            if weight != 0:
+                total = fma(load_first(vectors, start, width - first, _PANEL), weight, total)
+        store_first(sums, first, width - first, total)
 
 
 @helper

@@ -48,7 +48,7 @@ from fastx8._kernels.signals.queries import Queries
 
 _TILE = 3 * LANES32
 # Links are gathered in runs of this many slots. Three runs are whole tiles on any CPU.
-_RUN = 16
+_RUN = 32
 # Tuples of parts are filled up to this length, so that one compiled kernel serves every model.
 MOST_PARTS = 6
 _TASK_USERS = 256
@@ -219,7 +219,7 @@ def _follow_links(
         values, weights = parts.link_values[part], queries.weights[n_dense + part]
         for entry in range(queries.offsets[user], last):
             weight, source = at(weights, entry), at(queries.history, entry)
-            ahead = min(entry + 2, last - 1)
+            ahead = min(entry + 4, last - 1)
             if at(weights, ahead) != 0:
                 upcoming = at(queries.history, ahead)
                 for link in range(at(offsets, upcoming), at(offsets, upcoming + 1), 16):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastx8._kernels.signals.picks import weighted_picks
 from fastx8.recommend.signals.base import ItemScores, Signals
 from fastx8.recommend.signals.history import LocalBlocks, Profiles, UserBlocks
 from fastx8.recommend.signals.totals import Totals
@@ -14,11 +15,7 @@ _PERIODS = 512
 
 
 def _picks(block: Profiles, n_items: int, starts: np.ndarray, fades: np.ndarray) -> np.ndarray:
-    """A row of each item's picks, and one more for each row of `fades`: the periods' weights."""
-    items, grades = block.rows.partners, block.rows.values.clip(0)
-    periods = starts.searchsorted(block.times, "right")
-    faded = (np.bincount(items, fade[periods] * grades, n_items) for fade in fades)
-    return np.stack([np.bincount(items, grades, n_items), *faded])
+    return weighted_picks(block.rows, block.times, n_items, starts, fades).T
 
 
 def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
@@ -26,9 +23,9 @@ def fit(blocks: UserBlocks, totals: Totals, known: Signals) -> Signals:
     starts = np.unique(times[:: times.size // _PERIODS + 1])
     # A period's age is the share of all picks that came after it.
     ages = np.append(1 - times.searchsorted(starts) / max(times.size, 1), 0)
-    fades = 0.5 ** (ages / np.array([*half_lives.values()])[:, None])
-    picks = blocks.sum(_picks, totals.counts.size, starts, fades.astype(np.float32))
-    shares = (picks / picks.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32)
+    fades = 0.5 ** (ages[:, None] / np.array([np.inf, *half_lives.values()]))
+    picks = blocks.sum(_picks, totals.counts.size, starts, fades)
+    shares = (picks / picks.sum(axis=1, keepdims=True).clip(1e-30)).astype(np.float32, "C")
     return dict(zip(["popular", *half_lives], map(ItemScores, shares), strict=True))
 
 
