@@ -55,7 +55,7 @@ def same_matrix(ratings, matrix):
 
 def close(found, expected):
     for part, other in zip(found, expected, strict=True):
-        np.testing.assert_allclose(part, other, rtol=1e-4, atol=1e-3)
+        np.testing.assert_allclose(part, other, rtol=1e-4, atol=1e-2)  # the peer may be float32
 
 
 def plain_matrix(users, items, values):

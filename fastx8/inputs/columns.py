@@ -121,7 +121,8 @@ class Columns:
         return (self.names and self.names[position]) or f"column_{position}"
 
     def names_of(self, positions: Sequence[int]) -> list[str]:
-        return list(map(self.name_of, positions))
+        names = self.names or [""] * self.width
+        return [names[position] or self.name_of(position) for position in positions]
 
     def is_void(self, position: int) -> bool:
         """No name and no values: what a separator at the end of each line leaves."""
