@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastx8._kernels.signals.top_n import score_candidates
+from fastx8._kernels.signals.candidates import score_candidates
 from fastx8.recommend.factors import USERS
 from fastx8.recommend.model import Model
 from fastx8.recommend.results import LikelyUsers

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastx8._kernels.signals.top_n import Catalogue
+from fastx8._kernels.signals.catalogue import Catalogue
 from fastx8.inputs import IdIndex
 from fastx8.recommend.item_filter import ItemFilter
 from fastx8.recommend.ranking.blend import Blend

@@ -5,13 +5,10 @@ from hypothesis import strategies as st
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
 from fastx8._kernels.runtime import thread_limit
+from fastx8._kernels.signals.candidates import score_candidates
+from fastx8._kernels.signals.catalogue import pack_catalogue, pack_parts
 from fastx8._kernels.signals.queries import Queries
-from fastx8._kernels.signals.top_n import (
-    pack_catalogue,
-    pack_parts,
-    score_candidates,
-    select_top,
-)
+from fastx8._kernels.signals.top_n import select_top
 
 
 def sparse(matrix):

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastx8._base.caching import cached_property
 from fastx8._base.checks import read_only
+from fastx8._kernels.signals.catalogue import Catalogue, pack_catalogue, pack_parts, pack_vectors
 from fastx8._kernels.signals.queries import Askers, Queries, build_queries
-from fastx8._kernels.signals.top_n import Catalogue, pack_catalogue, pack_parts, pack_vectors
 from fastx8._kernels.signals.views import N_VIEWS, RECENT, WHOLE
 from fastx8.recommend.scale import Scale
 from fastx8.recommend.signals.base import (

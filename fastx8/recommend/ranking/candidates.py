@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
-from fastx8._kernels.signals.top_n import score_candidates, select_top
+from fastx8._kernels.signals.candidates import score_candidates
+from fastx8._kernels.signals.top_n import select_top
 from fastx8.recommend.ranking.blend import Blend, People
 
 _EACH = 40

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
+from fastx8._kernels.signals.candidates import score_candidates
 from fastx8._kernels.signals.keys import Listed
 from fastx8._kernels.signals.queries import Queries
-from fastx8._kernels.signals.top_n import score_candidates
 from fastx8.recommend.ranking.blend import Blend, People
 from fastx8.recommend.ranking.ranking import Ranking
 from fastx8.recommend.signals.base import ItemFactors, ItemScores, signal_and_view

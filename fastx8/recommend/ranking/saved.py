@@ -5,7 +5,7 @@ import numpy as np
 from fastx8._base.checks import check_number
 from fastx8._base.estimator import State
 from fastx8._kernels.ratings.grouping import SparseRows
-from fastx8._kernels.signals.top_n import MOST_PARTS
+from fastx8._kernels.signals.catalogue import MOST_PARTS
 from fastx8.recommend.ranking.ranking import MAX_WEIGHT, Ranking
 from fastx8.recommend.saved import checked_array, require
 from fastx8.recommend.signals.base import (

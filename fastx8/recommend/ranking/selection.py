@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows, offsets_from
+from fastx8._kernels.signals.candidates import score_candidates
+from fastx8._kernels.signals.catalogue import Catalogue, Parts
 from fastx8._kernels.signals.keys import Listed
 from fastx8._kernels.signals.queries import Queries
-from fastx8._kernels.signals.top_n import Catalogue, Parts, score_candidates, select_top
+from fastx8._kernels.signals.top_n import select_top
 
 # Lists that a limit on categories leaves short are drawn again, this many times deeper.
 _DEEPER = 4

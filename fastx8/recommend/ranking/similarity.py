@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows
+from fastx8._kernels.signals.catalogue import Catalogue, pack_catalogue, pack_parts
 from fastx8._kernels.signals.queries import Queries
-from fastx8._kernels.signals.top_n import Catalogue, pack_catalogue, pack_parts
 from fastx8.recommend.signals.base import ItemLinks, ItemVectors, Signals
 
 # Each signal's share, among those that the model has.
