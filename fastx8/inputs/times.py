@@ -203,8 +203,8 @@ def _from_any_spelling(
     moments = days + np.rint(1e6 * seconds).astype("timedelta64[us]")
     faulty = (np.isnat(moments) | ~is_valid) & ~is_gap
     columns.refuse(position, np.append(faulty, False)[codes], "time", _HINT)
-    moments[is_gap] = np.datetime64("NaT")
-    moments = _rolled_over(np.append(moments, np.datetime64("NaT"))[codes], any(dates))
+    moments[is_gap] = np.datetime64("NaT", "us")
+    moments = _rolled_over(np.append(moments, np.datetime64("NaT", "us"))[codes], any(dates))
     offsets = offsets[~np.isnan(offsets)]
     return Times(moments, _zone_name(offsets[-1]) if offsets.size else None, day_first)
 

@@ -193,6 +193,14 @@ def starts_lines(start: bytes) -> bool:
     return not start.startswith(others) and not re.match(rb"\s*\[\s*[\[{]", start)
 
 
+def open_zip(content: pa.Buffer) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(pa.BufferReader(content))
+    # Arrow's reader sets aside all the bytes that it is asked for, even past the end.
+    if any(member.compress_size > content.size for member in archive.infolist()):
+        raise zipfile.BadZipFile("a member is larger than the archive")
+    return archive
+
+
 def identify(file: File, content: pa.Buffer) -> None:
     """Give the file its content and format."""
     file.content = content
@@ -201,7 +209,7 @@ def identify(file: File, content: pa.Buffer) -> None:
         with lzma.open(source) if packing == "xz" else pa.input_stream(source, packing) as stream:
             _unpack(file, stream)
     elif _signed(content, _FORMATS) == "zip":
-        file.format, archive = "zip", zipfile.ZipFile(pa.BufferReader(content))
+        file.format, archive = "zip", open_zip(content)
         names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
         if len(names) == 1 and not names[0].endswith(".npy"):
             _unpack(file, archive.open(names[0]))

@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Any
 
 from fastx8._base.lazy import pa
-from fastx8.io.files import File
+from fastx8.io.files import File, open_zip
 
 # Calamine lays out every cell between a sheet's corners, filled or not.
 MAX_EMPTY_CELLS = 10**7
@@ -55,7 +55,7 @@ def _wanted_sheets(file: File, names: list[str]) -> list[str]:
 
 
 def _check_size(file: File) -> None:
-    archive = zipfile.ZipFile(pa.BufferReader(file.content))
+    archive = open_zip(file.content)
     file.check_unpacked(sum(member.file_size for member in archive.infolist()))
     for name in archive.namelist():
         if cells := _ADDRESS.findall(archive.read(name)):

@@ -59,7 +59,7 @@ def to_seconds(times: np.ndarray) -> np.ndarray:
 def to_times(seconds: np.ndarray) -> np.ndarray:
     """Undo `to_seconds`."""
     ticks = np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64).view("datetime64[us]")
-    return np.where(np.isnan(seconds), np.datetime64("NaT"), ticks)
+    return np.where(np.isnan(seconds), np.datetime64("NaT", "us"), ticks)
 
 
 def check_zone(time_zone: Any) -> None:

@@ -55,7 +55,7 @@ def test_each_kind_of_column(tmp_path):
         }
         assert features.number_names == ["year of title", "price"]
         assert_array_equal(features.numbers, [[np.nan, np.nan], [2009, 9]])
-    embedded = as_item_features(frame.select("sku", text=pl.Series([[1.0, 2], [3.0, 4]])))
+    embedded = as_item_features(frame.select("sku", text=pl.Series([[1.0, 2.0], [3.0, 4.0]])))
     assert embedded.numbers.tolist() == [[3, 4], [1, 2]]
 
 

@@ -141,9 +141,11 @@ def test_durations_and_large_integers(tmp_path):
 def test_ids_of_any_numeric_type_are_integers(tmp_path, typed, n_rows):
     users = [n % 5 for n in range(n_rows)]
     table = pa.table({"user": typed(users), "item": range(n_rows), "rating": [3] * n_rows})
+    assert fx.Ratings.from_frame(table).user_ids.tolist() == [0, 1, 2, 3, 4]
+    if pa.types.is_decimal(table["user"].type):  # older Arrows write only wide decimals
+        table = table.set_column(0, "user", table["user"].cast(pa.decimal128(10)))
     pq.write_table(table, tmp_path / "r.parquet")
-    for ratings in (fx.Ratings.from_frame(table), fx.read_ratings(tmp_path / "r.parquet")):
-        assert ratings.user_ids.tolist() == [0, 1, 2, 3, 4]
+    assert fx.read_ratings(tmp_path / "r.parquet").user_ids.tolist() == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("users", [[7, "7"], ["7"] * 200 + [7], pd.Categorical([7, "a"])])

@@ -1,6 +1,7 @@
 """Workbooks, JSON, Arrow files and folders of Parquet files."""
 
 import json
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -142,3 +143,14 @@ def test_every_row_of_a_partitioned_folder(tmp_path):
 def test_ids_from_the_names_of_folders(tmp_path):
     RATINGS.to_parquet(tmp_path, partition_cols=["user"])
     assert fx.read_ratings(tmp_path).user_ids.tolist() == [1, 2]
+
+
+def test_a_zip_member_that_claims_gigabytes_is_refused(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "rows.zip", "w") as archive:
+        archive.writestr("rows.csv", "a,b\n1,2\n")
+    content = bytearray(path.read_bytes())
+    size_at = content.index(b"PK\x01\x02") + 20
+    content[size_at : size_at + 4] = (2**32 - 2).to_bytes(4, "little")
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="larger than the archive"):
+        fx.read_table(path)
