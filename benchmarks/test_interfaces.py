@@ -56,7 +56,8 @@ def test_monitor(case, small, times):
 
     def job(data, **keys):
         monitor = fx.Monitor().fit(data, **keys)
-        return monitor.watch(as_long(later) if data is long else later).severity
+        seen = monitor.watch(as_long(later) if data is long else later)
+        return seen.severity[seen.hosts.argsort()]
 
     def as_long(wide):
         return wide.melt(["timestamp", "host"], var_name="metric")

@@ -3,10 +3,21 @@
 import numpy as np
 
 from fastx8._kernels.ratings.grouping import SparseRows
-from fastx8._kernels.runtime import claim, helper, kernel, new_queue, prange, thread_count
+from fastx8._kernels.runtime import claim, helper, inline, kernel, new_queue, prange, thread_count
 from fastx8._kernels.runtime.vectors import LANES32, at, less_product, load, prefetch, store
+from fastx8._kernels.signals.keys import make_key
 
 _TASK_ITEMS = 32
+
+
+@inline
+def _sort_places(keys: np.ndarray, order: np.ndarray) -> None:
+    """`argsort` of a few distinct keys. Few sweeps get closest if the strongest go first."""
+    for place in range(keys.size):
+        rank = 0
+        for other in range(keys.size):
+            rank += at(keys, other) < at(keys, place)
+        order[rank] = place
 
 
 @helper
@@ -25,6 +36,7 @@ def _regress_tasks(
     columns = np.full(diagonal.size, most, np.uint8)
     local, residuals = np.zeros((most, width), np.float32), np.zeros(width, np.float32)
     is_gathered, local_guess = np.empty(most, np.bool_), np.zeros(width, np.float32)
+    keys, order = np.empty(most, np.int64), np.empty(most, np.int64)
     row_guess, column_guess = guess
     for task in claim(queue, -(-diagonal.size // _TASK_ITEMS)):
         for item in range(task * _TASK_ITEMS, min((task + 1) * _TASK_ITEMS, diagonal.size)):
@@ -33,8 +45,11 @@ def _regress_tasks(
                 columns[neighbours[start + a]] = a
                 local_guess[a] = column_guess[neighbours[start + a]]
                 residuals[a], weights[start + a], is_gathered[a] = products[start + a], 0, False
+                keys[a] = make_key(residuals[a] / np.sqrt(diagonal[neighbours[start + a]]), a)
+            _sort_places(keys[:size], order)
             for _ in range(n_sweeps):
-                for a in range(size):
+                for step in range(size):
+                    a = at(order, step)
                     source, old = at(neighbours, start + a), at(weights, start + a)
                     new = max(old + at(residuals, a) / at(diagonal, source), np.float32(0))
                     if new == old:
@@ -42,7 +57,7 @@ def _regress_tasks(
                     # Many weights never leave zero, and their rows are never needed.
                     if not is_gathered[a]:
                         is_gathered[a] = True
-                        upcoming = at(neighbours, start + min(a + 2, size - 1))
+                        upcoming = at(neighbours, start + at(order, min(step + 2, size - 1)))
                         for entry in range(offsets[upcoming], offsets[upcoming + 1], 16):
                             prefetch(neighbours, entry)
                             prefetch(products, entry)
