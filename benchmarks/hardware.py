@@ -31,9 +31,8 @@ def _multiply_add(start, n_steps, sums):
         sums[task] = total(chains)
 
 
-@cache
 def bandwidth():
-    """Bytes a second that all threads read from memory."""
+    """Bytes a second that all threads read from memory just now, which others may share."""
     values, sums = np.ones(30_000_000), np.zeros(thread_count())
     _read(values, sums)
     return values.nbytes / best_time(lambda: _read(values, sums), 0.3)[0]

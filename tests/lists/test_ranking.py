@@ -126,7 +126,8 @@ def test_weights_can_be_read_and_set(shop):
     assert model.weights_["popular"] == 2
 
 
-def test_the_thread_count_changes_nothing():
+def test_the_thread_count_changes_nothing(monkeypatch):
+    monkeypatch.setattr("fastx8._kernels.runtime.compiling.PARALLEL_WORK", 1)
     sparse = fx.Events.from_arrays(*fx.datasets.make_events(5000, 5000, 40_000))
     with threadpool_limits(1, "blas"):
         one = fx.Recommender(n_threads=1).fit(sparse)

@@ -1,5 +1,7 @@
 """The scores of each user's own candidates: the very sums that `select_top` makes."""
 
+from typing import Any
+
 import numpy as np
 
 from fastx8._kernels.arrays import read_only
@@ -39,7 +41,12 @@ def _score_tasks(
             store(sums, runs[run], splat(ZERO, RUN))
 
 
-@kernel(lambda n_workers, *_: 10**6 * (n_workers - 1))
+def _work(n_workers: int, *rest: Any) -> int:
+    queries, _, scores = rest[-3:]
+    return (n_workers > 1) * (scores.size + 2 * Queries(*queries).history.size)
+
+
+@kernel(_work)
 def _score_all(
     n_workers: int,
     queue: np.ndarray,

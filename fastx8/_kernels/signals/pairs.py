@@ -159,7 +159,7 @@ def _sum_tasks(
                     sums[other] = 0
 
 
-@kernel(lambda n_workers, queue, by_user, *_: 20 * by_user[1].size)
+@kernel(lambda n_workers, queue, by_user, *_: 4 * by_user[1].size)
 def _sum(
     n_workers: int,
     queue: np.ndarray,

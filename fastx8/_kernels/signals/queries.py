@@ -99,7 +99,7 @@ def _build_task(
             column += width
 
 
-@kernel(lambda askers, vectors, factors, codes, out: 10**6 * (codes.size > _TASK_USERS))
+@kernel(lambda _, vectors, factors, codes, out: (codes.size > _TASK_USERS) * 2 * out[2].size)
 def _build(askers: tuple, vectors: tuple, factors: tuple, codes: np.ndarray, out: tuple) -> None:
     for task in prange(-(-codes.size // _TASK_USERS)):
         _build_task(np.int64(task), Askers(*askers), vectors, factors, codes, Queries(*out))

@@ -76,7 +76,7 @@ def _regress_tasks(
                 columns[neighbours[start + a]] = most
 
 
-@kernel(lambda n_workers, queue, gram, *_: 50 * gram[1].size)
+@kernel(lambda n_workers, queue, gram, *_: 2 * gram[1].size)
 def _regress(
     n_workers: int,
     queue: np.ndarray,

@@ -12,6 +12,8 @@ from the user's history. For a few hundred users at a time:
 The parts' large arrays are read in place and never repacked, so they can be a mapped file.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastx8._kernels.runtime import claim, helper, kernel, new_queue, prange, thread_count
@@ -85,8 +87,13 @@ def _select_tasks(
                 first, size = user + 1, 0
 
 
+def _work(n_workers: int, queue: np.ndarray, catalogue: tuple, *rest: Any) -> int:
+    n_users, n_items = len(rest[-1]), catalogue[0].size
+    return (n_workers > 1) * n_users * (n_items + 100) // 2
+
+
 # Numba works out a named tuple's type in Python, in microseconds; a plain tuple's it looks up.
-@kernel(lambda n_workers, *_: 10**6 * (n_workers - 1))
+@kernel(_work)
 def _select(
     n_workers: int,
     queue: np.ndarray,
