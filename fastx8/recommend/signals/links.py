@@ -28,7 +28,7 @@ _AFFINITY = 1.5
 _TILT = 0.08
 # A popular item is a neighbour of most others, and following all its links would slow every list.
 # So an item keeps as many as give a mean history this many, within these bounds.
-_LINKS_PER_HISTORY, _LEAST_LINKS, _MOST_LINKS = 12_000, 96, 384
+_LINKS_PER_HISTORY, _LEAST_LINKS, _MOST_LINKS = 8000, 64, 384
 # Even a disliked item says a little about what its user picks.
 _LEAST_GRADE = np.float32(0.05)
 
