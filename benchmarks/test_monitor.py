@@ -128,6 +128,6 @@ def test_one_new_row_for_each_host(case, small, tmp_path):
     # Each host needs its own model. 10,000 of river's take too much memory, so 200 stand for them.
     n_rows = len(ticks) * n_hosts
     case.ratio(RIVER, n_rows * river_seconds_a_row(X, min(n_hosts, 200)), floor=20)
-    case.figure("× one such model for all hosts", n_rows * river_seconds_a_row(X) / case.seconds)
+    case.figure("speed-up if one model served all", n_rows * river_seconds_a_row(X) / case.seconds)
     monitor.save(tmp_path / "m.fx8")
     case.figure("KB a host", (tmp_path / "m.fx8").stat().st_size / n_hosts / 1000, at_most=100)
