@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastx8._base.checks import require_memory
+from fastx8._kernels.anomaly.chunks import as_chunk
 from fastx8._kernels.arrays import read_only
 from fastx8._kernels.monitor.clock import LEAST_PAUSE, PATIENCE, unfold
-from fastx8._kernels.monitor.gathering import as_flat
 from fastx8._kernels.monitor.records import DAY, INCIDENT, SILENT
 from fastx8._kernels.monitor.replay import replay
 from fastx8._kernels.runtime import new_queue, thread_count
@@ -52,7 +52,7 @@ def replay_batch(
     severity, closed = np.full(len(X), np.nan), [np.empty(0, INCIDENT)]
     bands = np.full((3, len(X) * with_bands, n_metrics), np.nan)
     settings = policy.alerts_per_day, policy.learning_seconds, policy.zone is None
-    flat, rows = as_flat(X), (order, read_only(times), read_only(local))
+    chunk, rows = as_chunk(X), (order, read_only(times), read_only(local))
     codes, starts, ends = codes[tasks], bounds[tasks], bounds[tasks + 1]
     while len(codes):
         # Each host takes a run of rows at a time, so that all threads have work.
@@ -62,7 +62,7 @@ def replay_batch(
         room = np.empty((len(codes), 2 * (stops - starts).max()), INCIDENT)
         n_closed = np.empty(len(codes), np.int64)
         out, shares = (severity, bands, room, n_closed), (new_queue(), 2 * thread_count())
-        replay(tuple(fleet.arrays), flat, (codes, starts, stops, *rows), settings, out, shares)
+        replay(tuple(fleet.arrays), chunk, (codes, starts, stops, *rows), settings, out, shares)
         closed += [room[task, : n_closed[task]].copy() for task in np.flatnonzero(n_closed)]
         codes, starts, ends = (array[stops < ends] for array in (codes, stops, ends))
     _confirm_leaps(fleet.hosts)

@@ -30,9 +30,7 @@ def _detector() -> None:
 def _monitor() -> None:
     X = np.random.default_rng(0).normal(size=(3000, 2))
     times = np.datetime64("2024-01-01") + np.arange(len(X)) * np.timedelta64(5, "m")
-    for rows in (X, X.astype(np.float32)):
-        monitor = Monitor().fit(rows, times=times)
-        Monitor().fit(np.asfortranarray(rows), times=times)
+    monitor = Monitor().fit(X, times=times)
     monitor.watch(X, times=times + (times[-1] - times[0]), bands=True)
     monitor.set_alerts_per_day(1)
 

@@ -40,7 +40,7 @@ def split_rows_with_gaps(X: np.ndarray, n_components: int) -> Iterator[slice]:
 
 
 def as_chunk(X: np.ndarray) -> Chunk:
-    """A numeric array with at least one row. It is copied only if it cannot be read in place."""
+    """A numeric array, which is copied only if it cannot be read in place."""
     if not _is_readable(X):
         X = X.astype(np.float64)
     n_rows, n_features = X.shape

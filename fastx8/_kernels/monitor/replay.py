@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._kernels.anomaly.chunks import Chunk
 from fastx8._kernels.monitor.alerts import BLOCK_SECONDS, end_block
 from fastx8._kernels.monitor.baseline import WARM_UP_SLOTS, forecast, learn
 from fastx8._kernels.monitor.clock import is_stray, longest_pause, patience
@@ -146,7 +147,7 @@ def _write_bands(host: Any, metrics: np.ndarray, phase: float, bands: np.ndarray
 
 @inline
 def _replay_host(
-    state: tuple, X: tuple, runs: tuple, settings: tuple, out: tuple, task: int
+    state: tuple, X: Chunk, runs: tuple, settings: tuple, out: tuple, task: int
 ) -> None:
     hosts, all_metrics, all_daily, all_streaks, all_hours = state
     codes, starts, ends, order, times, local_times = runs
@@ -200,7 +201,7 @@ def _prefetch_host(state: tuple, code: int, slot: int) -> None:
 
 @helper
 def _replay_shares(
-    state: tuple, X: tuple, runs: tuple, settings: tuple, out: tuple, shares: tuple
+    state: tuple, X: Chunk, runs: tuple, settings: tuple, out: tuple, shares: tuple
 ) -> None:
     codes, (queue, n_shares) = runs[0], shares
     for share in claim(queue, n_shares):
@@ -211,12 +212,13 @@ def _replay_shares(
             _replay_host(state, X, runs, settings, out, task)
 
 
-def _work(state: tuple, X: tuple, runs: tuple, settings: tuple, out: tuple, *_: Any) -> int:
-    return 5 * out[2].size * X[-1] if len(runs[0]) > 1 else 0
+def _work(state: tuple, X: Chunk, runs: tuple, settings: tuple, out: tuple, *_: Any) -> int:
+    n_hosts, n_metrics = len(runs[0]), X[3]
+    return 5 * out[2].size * n_metrics if n_hosts > 1 else 0
 
 
 @kernel(work=_work)
-def replay(state: tuple, X: tuple, runs: tuple, settings: tuple, out: tuple, shares: tuple) -> None:
+def replay(state: tuple, X: Chunk, runs: tuple, settings: tuple, out: tuple, shares: tuple) -> None:
     """Score and learn the rows `order[starts[t]:ends[t]]` of the host `codes[t]`, for each task t.
 
     `times` only go forward, while `local_times` place a row in its cycles. Task t writes the

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastx8._kernels.anomaly.chunks import Chunk
 from fastx8._kernels.monitor.baseline import WARM_UP_SLOTS
 from fastx8._kernels.monitor.gathering import read_group
 from fastx8._kernels.monitor.ordering import clip, greater, lesser
@@ -51,7 +52,7 @@ def _score_values(m: Any, values: Any, phase: float) -> None:
 
 @inline
 def score_row(
-    host: Any, metrics: np.ndarray, daily: np.ndarray, X: tuple, row: int, phase: float
+    host: Any, metrics: np.ndarray, daily: np.ndarray, X: Chunk, row: int, phase: float
 ) -> bool:
     """Take the readings that are new at the host's last time, and say whether there were any."""
     time, has_news, logged, surprise = host.last, False, 0.0, 1.0

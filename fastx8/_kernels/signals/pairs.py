@@ -102,17 +102,19 @@ def _best_partners(
 ) -> int:
     """Put the keys of the `room` best of those `seen`, or else of all, first. Counts them."""
     size, bar = 0, _LEAST_STRENGTH
-    for other in seen:
-        strength = at(sums, other) * at(worth, other)
-        if strength >= bar:
-            size, bar = _offer(keys, size, bar, make_key(strength, other), room)
-    for first in range(0, 0 if seen.size else sums.size, _RUN):
-        found = bits(load(sums, first, _RUN) * load(worth, first, _RUN) >= bar)
-        while found:
-            other = first + trailing_zeros(found)
-            found &= found - 1
-            key = make_key(at(sums, other) * at(worth, other), other)
-            size, bar = _offer(keys, size, bar, key, room)
+    if seen.size:
+        for other in seen:
+            strength = at(sums, other) * at(worth, other)
+            if strength >= bar:
+                size, bar = _offer(keys, size, bar, make_key(strength, other), room)
+    else:
+        for first in range(0, sums.size, _RUN):
+            found = bits(load(sums, first, _RUN) * load(worth, first, _RUN) >= bar)
+            while found:
+                other = first + trailing_zeros(found)
+                found &= found - 1
+                key = make_key(at(sums, other) * at(worth, other), other)
+                size, bar = _offer(keys, size, bar, key, room)
     if size > room:
         move_best_first(keys[:size], room)
     return min(size, room)

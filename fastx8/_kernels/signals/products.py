@@ -5,7 +5,7 @@ import numpy as np
 from fastx8._kernels.arrays import aligned_zeros, read_only
 from fastx8._kernels.ratings.grouping import SparseRows
 from fastx8._kernels.runtime import claim, helper, kernel, new_queue, prange, thread_count
-from fastx8._kernels.runtime.vectors import at, fma, load, prefetch, splat, store
+from fastx8._kernels.runtime.vectors import at, fma, load, prefetch_span, splat, store
 
 # Columns that one task takes. So few of a large matrix stay in the cache.
 _PANEL = 32
@@ -32,9 +32,8 @@ def _gram_tasks(
             product = splat(np.float32(0), _PANEL)
             for entry in range(offsets[row], offsets[row + 1]):
                 upcoming = at(items, min(entry + _AHEAD, items.size - 1)) * _PANEL
-                for line in range(0, _PANEL, 16):
-                    prefetch(panel, upcoming + line)
-                    prefetch(sums, upcoming + line)
+                prefetch_span(panel, upcoming, _PANEL)
+                prefetch_span(sums, upcoming, _PANEL)
                 place = at(items, entry) * _PANEL
                 product = fma(load(panel, place, _PANEL), at(values, entry), product)
             for entry in range(offsets[row], offsets[row + 1]):

@@ -10,7 +10,7 @@ from fastx8._kernels.runtime.vectors import (
     bits,
     fma,
     load,
-    prefetch,
+    prefetch_span,
     splat,
     store,
     trailing_zeros,
@@ -61,8 +61,7 @@ def _add_products(
             left &= left - 1
             if part == 0:
                 upcoming = at(catalogue.items, min(slot + TILE, catalogue.items.size - 1)) * width
-                for column in range(0, width, 16):
-                    prefetch(table, upcoming + column)
+                prefetch_span(table, upcoming, width)
             product = dot(query, start, table, at(catalogue.items, slot) * width, width)
             scale = at(catalogue.scales, part * catalogue.biases.size + slot)
             scores[np.uint64(slot - first)] += product * scale
@@ -80,8 +79,7 @@ def _transpose_tile(catalogue: Catalogue, vectors: tuple, first: int, tile: np.n
         for part in range(len(catalogue.scales)):
             source, scale = vectors[part], catalogue.scales[part, first + place]
             width = source.shape[1]
-            for j in range(0, width, 16):
-                prefetch(source, upcoming * width + j)
+            prefetch_span(source, upcoming * width, width)
             for j in range(width):
                 tile[np.uint64((row + j) * TILE + place)] = scale * at(source, item * width + j)
             row += width
